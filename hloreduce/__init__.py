@@ -1,0 +1,1 @@
+"""A compiler for reductions in HLO-family MLIR."""

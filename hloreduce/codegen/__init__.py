@@ -1,0 +1,1 @@
+"""Scalar regions as LLVM IR, and the kernels built around them."""

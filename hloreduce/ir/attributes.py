@@ -1,0 +1,127 @@
+"""The constant values that ops carry.
+
+| Python | MLIR |
+| --- | --- |
+| `bool`, `int`, `float`, `str` | `true`, `1 : i64`, `1.0 : f64`, `"text"` |
+| `tuple[int, ...]` | `array<i64: 0, 1>` |
+| `Number` | a number of any other type: `1 : i32` |
+| `Symbol` | `@name` |
+| `Dense` | `dense<...> : tensor<...>` |
+| `ArrayAttr`, `Attributes` | `[...]`, `{name = ...}` |
+| `Verbatim` | anything else, as it was spelt; `Verbatim("unit")` is a name with no value |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from hloreduce.ir.types import Array, ElementType, TensorType
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: int | float
+    element: ElementType
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verbatim:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayAttr:
+    items: tuple[Attribute, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """A tensor literal: row-major bytes in the element's NumPy type, or one element's worth for a splat.
+
+    Build one with `of` or `splat`, which store equal elements once, so that equal literals compare equal.
+    """
+
+    type: TensorType
+    data: bytes
+
+    @staticmethod
+    def of(array: Array, element: ElementType) -> Dense:
+        type_ = TensorType(array.shape, element)
+        if array.size and not any(array.strides):
+            return Dense.splat(array.flat[0], type_)
+        data = array.astype(element.dtype, copy=False).tobytes()
+        width = element.dtype.itemsize
+        return Dense(type_, data[:width] if data.startswith(memoryview(data)[width:]) else data)
+
+    @staticmethod
+    def splat(value: npt.ArrayLike, type_: TensorType) -> Dense:
+        return Dense(type_, np.asarray(value, type_.element.dtype).tobytes() if type_.size else b"")
+
+    @property
+    def is_splat(self) -> bool:
+        return len(self.data) == self.type.element.dtype.itemsize
+
+    @property
+    def elements(self) -> Array:
+        """The stored elements, flat: just one for a splat."""
+        return np.frombuffer(self.data, self.type.element.dtype)
+
+    @property
+    def array(self) -> Array:
+        """The whole tensor, read-only. A splat has zero strides and takes no memory."""
+        if self.is_splat:
+            return np.broadcast_to(self.elements.reshape(()), self.type.shape)
+        return self.elements.reshape(self.type.shape)
+
+    def __repr__(self) -> str:
+        return f"Dense({self.type}, {self.elements!r})"
+
+
+class Attributes(Mapping[str, Any]):
+    """An immutable dictionary of `Attribute`s. The verifier vouches for their types on owned ops."""
+
+    __slots__ = ("_items",)
+
+    def __init__(self, items: Mapping[str, Attribute] | None = None) -> None:
+        self._items = dict(items or {})
+
+    def __getitem__(self, name: str) -> Any:
+        return self._items[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+Attribute: TypeAlias = (
+    bool | int | float | str | tuple[int, ...] | Number | Symbol | Dense | ArrayAttr | Attributes | Verbatim
+)
+
+NO_ATTRIBUTES = Attributes()
+
+
+def symbols_in(attribute: Attribute) -> Iterator[str]:
+    """The names of the symbols that an attribute refers to."""
+    if isinstance(attribute, Symbol):
+        yield attribute.name
+    elif isinstance(attribute, ArrayAttr | Attributes):
+        for item in attribute.items if isinstance(attribute, ArrayAttr) else attribute.values():
+            yield from symbols_in(item)

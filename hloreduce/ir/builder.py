@@ -1,0 +1,148 @@
+"""Making ops and regions, with result types inferred."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy.typing as npt
+
+from hloreduce.ir.attributes import Attribute, Attributes, Dense
+from hloreduce.ir.diagnostics import Location
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, TensorType, Type
+
+
+class Builder:
+    """Collects the ops of one region, in order. Each new op is given `location`."""
+
+    def __init__(self, location: Location | None = None) -> None:
+        self.ops: list[Op] = []
+        self.location = location
+
+    def op(
+        self,
+        name: str,
+        operands: Iterable[Value],
+        result_types: Iterable[Type],
+        attributes: Mapping[str, Attribute] | None = None,
+        regions: Iterable[Region] = (),
+    ) -> tuple[Value, ...]:
+        """Append any op and return its results."""
+        results = tuple(map(Value, result_types))
+        self.ops.append(Op(name, tuple(operands), results, Attributes(attributes), tuple(regions), self.location))
+        return results
+
+    def region(self, arguments: Iterable[Value], returns: Iterable[Value]) -> Region:
+        """The ops collected so far, as a region."""
+        return Region(tuple(arguments), tuple(self.ops), tuple(returns), self.location)
+
+    def clone(self, op: Op, values: dict[Value, Value]) -> tuple[Value, ...]:
+        """Append a copy of `op` that reads through `values`, and enter its fresh results there."""
+        operands = tuple(values.get(value, value) for value in op.operands)
+        regions = tuple(clone_region(region, values) for region in op.regions)
+        results = tuple(Value(value.type) for value in op.results)
+        values.update(zip(op.results, results, strict=True))
+        self.ops.append(replace(op, operands=operands, results=results, regions=regions))
+        return results
+
+    def inline(
+        self, region: Region, arguments: Sequence[Value], captured: Mapping[Value, Value] | None = None
+    ) -> tuple[Value, ...]:
+        """Append a copy of the ops of `region`, applied to `arguments`, and return what it returns."""
+        values = {**(captured or {}), **dict(zip(region.arguments, arguments, strict=True))}
+        for op in region.ops:
+            self.clone(op, values)
+        return tuple(values.get(value, value) for value in region.returns)
+
+    def literal(self, value: Dense) -> Value:
+        return self.op("stablehlo.constant", (), [value.type], {"value": value})[0]
+
+    def constant(self, value: npt.ArrayLike, element: ElementType, shape: tuple[int, ...] = ()) -> Value:
+        """A tensor filled with one value."""
+        return self.literal(Dense.splat(value, TensorType(shape, element)))
+
+    def like(self, model: Value, value: Value | float) -> Value:
+        """`value` itself, or a Python number as a constant of the type of `model`."""
+        return value if isinstance(value, Value) else self.constant(value, model.element, model.shape)
+
+    def apply(self, name: str, *operands: Value | float) -> Value:
+        """The elementwise op `stablehlo.<name>`. A Python number takes the type of the operands beside it."""
+        model = max((value for value in operands if isinstance(value, Value)), key=lambda value: value.tensor.rank)
+        element = I1 if name == "is_finite" else model.element
+        if name in ("abs", "real", "imag") and element.kind is Kind.COMPLEX:
+            element = ELEMENT_TYPES[f"f{element.bits // 2}"]
+        elif name == "complex":
+            element = ELEMENT_TYPES[f"complex<{element}>"]
+        values = [self.like(model, value) for value in operands]
+        return self.op(f"stablehlo.{name}", values, [TensorType(model.shape, element)])[0]
+
+    def compare(self, direction: str, left: Value, right: Value | float) -> Value:
+        """`direction` is EQ, NE, GE, GT, LE or LT."""
+        operands = left, self.like(left, right)
+        attributes = {"comparison_direction": direction}
+        return self.op("stablehlo.compare", operands, [TensorType(left.shape, I1)], attributes)[0]
+
+    def select(self, predicate: Value, on_true: Value | float, on_false: Value | float) -> Value:
+        model = on_true if isinstance(on_true, Value) else on_false
+        assert isinstance(model, Value), "one branch must say what the type is"
+        operands = predicate, self.like(model, on_true), self.like(model, on_false)
+        return self.op("stablehlo.select", operands, [model.type])[0]
+
+    def convert(self, value: Value, element: ElementType) -> Value:
+        return self._retype("stablehlo.convert", value, TensorType(value.shape, element))
+
+    def bitcast(self, value: Value, element: ElementType) -> Value:
+        return self._retype("stablehlo.bitcast_convert", value, TensorType(value.shape, element))
+
+    def reshape(self, value: Value, shape: Iterable[int]) -> Value:
+        return self._retype("stablehlo.reshape", value, TensorType(tuple(shape), value.element))
+
+    def broadcast(self, value: Value, shape: Iterable[int], dimensions: Iterable[int] = ()) -> Value:
+        """Axis `i` of `value` becomes axis `dimensions[i]` of the result."""
+        type_, axes = TensorType(tuple(shape), value.element), tuple(dimensions)
+        if type_ == value.type and axes == tuple(range(type_.rank)):
+            return value
+        return self.op("stablehlo.broadcast_in_dim", [value], [type_], {"broadcast_dimensions": axes})[0]
+
+    def transpose(self, value: Value, permutation: Iterable[int]) -> Value:
+        axes = tuple(permutation)
+        if axes == tuple(range(len(axes))):
+            return value
+        type_ = TensorType(tuple(value.shape[axis] for axis in axes), value.element)
+        return self.op("stablehlo.transpose", [value], [type_], {"permutation": axes})[0]
+
+    def slice(self, value: Value, ranges: Sequence[range]) -> Value:
+        type_ = TensorType(tuple(map(len, ranges)), value.element)
+        if type_ == value.type:
+            return value
+        attributes = {
+            "start_indices": tuple(each.start for each in ranges),
+            "limit_indices": tuple(each.stop for each in ranges),
+            "strides": tuple(each.step for each in ranges),
+        }
+        return self.op("stablehlo.slice", [value], [type_], attributes)[0]
+
+    def iota(self, type_: TensorType, dimension: int) -> Value:
+        return self.op("stablehlo.iota", (), [type_], {"iota_dimension": dimension})[0]
+
+    def _retype(self, name: str, value: Value, type_: TensorType) -> Value:
+        return value if value.type == type_ else self.op(name, [value], [type_])[0]
+
+
+def build_region(
+    argument_types: Iterable[Type], body: Callable[..., Iterable[Value]], location: Location | None = None
+) -> Region:
+    """The region that returns `body(builder, *arguments)`."""
+    builder = Builder(location)
+    arguments = tuple(map(Value, argument_types))
+    return builder.region(arguments, tuple(body(builder, *arguments)))
+
+
+def clone_region(region: Region, values: dict[Value, Value]) -> Region:
+    """A copy of `region` with values of its own, whose captures are read through `values`."""
+    builder = Builder(region.return_location)
+    values.update((argument, Value(argument.type)) for argument in region.arguments)
+    for op in region.ops:
+        builder.clone(op, values)
+    return builder.region((values[a] for a in region.arguments), (values.get(r, r) for r in region.returns))

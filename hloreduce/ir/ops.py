@@ -1,0 +1,153 @@
+"""The table of owned ops. Any op without a row here is foreign: it is carried as it is, and XLA runs it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hloreduce.ir.attributes import Dense, Symbol
+from hloreduce.ir.nodes import Op
+from hloreduce.ir.types import KERNEL_TYPES, Kind, TensorType
+
+_BITS = Kind.BOOL | Kind.INTEGER
+_REAL = Kind.FLOAT | Kind.QUANTIZED
+_INEXACT = _REAL | Kind.COMPLEX
+_NUMBER = Kind.INTEGER | _INEXACT
+_ANY = Kind.BOOL | _NUMBER
+
+
+class Code(enum.Enum):
+    """What a kernel makes of an elementwise op."""
+
+    VECTOR = enum.auto()
+    SCALAR = enum.auto()  # one call to the C library for each element, so not worth fusing into a map
+    NONE = enum.auto()
+
+
+@dataclass(frozen=True)
+class OpDef:
+    """One owned op.
+
+    `arity` is None for a variadic op, and `kinds` are the element kinds that its operands may have. `required` and
+    `optional` give the Python type of each attribute. `numpy` names the ufunc that evaluates the op, and `libm` the
+    C function; where a cell is empty, the interpreter or the emitter has a rule under the op's name.
+    """
+
+    name: str
+    arity: int | None
+    kinds: Kind = _ANY
+    elementwise: bool = False
+    monoid: bool = False  # commutative, and associative at least up to rounding
+    numpy: str | None = None
+    libm: str | None = None
+    code: Code = Code.NONE
+    required: Mapping[str, type] = field(default_factory=dict)
+    optional: Mapping[str, type] = field(default_factory=dict)
+
+
+def _map(
+    name: str, arity: int, kinds: Kind, numpy: str | None = None, libm: str | None = None, *, monoid: bool = False
+) -> OpDef:
+    return OpDef(f"stablehlo.{name}", arity, kinds, True, monoid, numpy, libm, Code.SCALAR if libm else Code.VECTOR)
+
+
+_VIEW = {"offset": int, "strides": tuple}
+
+_ROWS = (
+    _map("add", 2, _ANY, "add", monoid=True),
+    _map("multiply", 2, _ANY, "multiply", monoid=True),
+    _map("maximum", 2, _ANY, monoid=True),
+    _map("minimum", 2, _ANY, monoid=True),
+    _map("and", 2, _BITS, "bitwise_and", monoid=True),
+    _map("or", 2, _BITS, "bitwise_or", monoid=True),
+    _map("xor", 2, _BITS, "bitwise_xor", monoid=True),
+    _map("subtract", 2, _NUMBER, "subtract"),
+    _map("divide", 2, _NUMBER),
+    _map("remainder", 2, _NUMBER, libm="fmod"),
+    _map("power", 2, _NUMBER, libm="pow"),
+    _map("atan2", 2, _INEXACT, "arctan2", "atan2"),
+    _map("shift_left", 2, Kind.INTEGER),
+    _map("shift_right_arithmetic", 2, Kind.INTEGER),
+    _map("shift_right_logical", 2, Kind.INTEGER),
+    _map("not", 1, _BITS, "invert"),
+    _map("popcnt", 1, Kind.INTEGER),
+    _map("count_leading_zeros", 1, Kind.INTEGER),
+    _map("negate", 1, _NUMBER, "negative"),
+    _map("abs", 1, Kind.SIGNED | _INEXACT, "absolute"),
+    _map("sign", 1, Kind.SIGNED | _INEXACT),
+    _map("floor", 1, _REAL, "floor"),
+    _map("ceil", 1, _REAL, "ceil"),
+    _map("round_nearest_even", 1, _REAL, "rint"),
+    _map("round_nearest_afz", 1, _REAL),
+    _map("is_finite", 1, _REAL, "isfinite"),
+    _map("sqrt", 1, _INEXACT, "sqrt"),
+    _map("rsqrt", 1, _INEXACT),
+    _map("cbrt", 1, _INEXACT, "cbrt", "cbrt"),
+    _map("exponential", 1, _INEXACT, "exp"),
+    _map("exponential_minus_one", 1, _INEXACT, "expm1", "expm1"),
+    _map("log", 1, _INEXACT, "log"),
+    _map("log_plus_one", 1, _INEXACT, "log1p", "log1p"),
+    _map("logistic", 1, _INEXACT),
+    _map("tanh", 1, _INEXACT, "tanh", "tanh"),
+    _map("sine", 1, _INEXACT, "sin", "sin"),
+    _map("cosine", 1, _INEXACT, "cos", "cos"),
+    _map("tan", 1, _INEXACT, "tan", "tan"),
+    _map("convert", 1, _ANY),
+    _map("bitcast_convert", 1, _ANY),  # elementwise only between types of one width
+    _map("select", 3, _ANY),  # the predicate may be a scalar
+    _map("clamp", 3, _ANY),  # (low, x, high); either bound may be a scalar
+    OpDef(
+        "stablehlo.compare",
+        2,
+        elementwise=True,
+        code=Code.VECTOR,
+        required={"comparison_direction": str},  # EQ NE GE GT LE LT
+        optional={"compare_type": str},  # FLOAT TOTALORDER SIGNED UNSIGNED NOTYPE
+    ),
+    OpDef("chlo.square", 1, _NUMBER, True, numpy="square", code=Code.VECTOR),
+    OpDef("stablehlo.complex", 2, Kind.FLOAT, True),
+    OpDef("stablehlo.real", 1, Kind.FLOAT | Kind.COMPLEX, True, numpy="real"),
+    OpDef("stablehlo.imag", 1, Kind.FLOAT | Kind.COMPLEX, True, numpy="imag"),
+    OpDef("stablehlo.uniform_quantize", 1, _REAL, True),
+    OpDef("stablehlo.uniform_dequantize", 1, Kind.QUANTIZED, True),
+    OpDef("stablehlo.constant", 0, code=Code.VECTOR, required={"value": Dense}),
+    OpDef("stablehlo.iota", 0, required={"iota_dimension": int}),
+    OpDef("stablehlo.reshape", 1),
+    OpDef("stablehlo.broadcast_in_dim", 1, required={"broadcast_dimensions": tuple}),
+    OpDef("stablehlo.transpose", 1, required={"permutation": tuple}),
+    OpDef("stablehlo.slice", 1, required={"start_indices": tuple, "limit_indices": tuple, "strides": tuple}),
+    OpDef("stablehlo.optimization_barrier", None),
+    OpDef("stablehlo.tuple", None),
+    OpDef("stablehlo.get_tuple_element", 1),  # index = Number(n, I32)
+    OpDef("stablehlo.reduce", None, required={"dimensions": tuple}),
+    OpDef(
+        "stablehlo.reduce_window",
+        None,
+        required={"window_dimensions": tuple},
+        optional={"window_strides": tuple, "base_dilations": tuple, "window_dilations": tuple, "padding": Dense},
+    ),
+    OpDef("stablehlo.custom_call", None, required={"call_target_name": str}),
+    OpDef("func.call", None, required={"callee": Symbol}),
+    OpDef("hloreduce.reduce", None, required={"kind": str, "dimensions": tuple}),  # see hloreduce.library
+    OpDef("hloreduce.reduction", 0, required={"sizes": tuple, "dimensions": tuple}),  # see hloreduce.ir.reduction
+    OpDef("hloreduce.load", 1, code=Code.VECTOR, required=_VIEW),
+    OpDef("hloreduce.index", 0, code=Code.VECTOR, required=_VIEW),
+)
+
+OPS = {row.name: row for row in _ROWS}
+
+
+def is_elementwise(op: Op) -> bool:
+    """Whether each element of the result depends on the operands' elements at that place alone."""
+    if op.name == "stablehlo.bitcast_convert":
+        return op.operands[0].element.bits == op.result.element.bits
+    return op.name in OPS and OPS[op.name].elementwise
+
+
+def kernel_code(op: Op) -> Code:
+    """What a kernel would make of `op`, or of its scalar form, in a region."""
+    types = [value.type for value in (*op.operands, *op.results)]
+    if op.name not in OPS or not all(isinstance(t, TensorType) and t.element in KERNEL_TYPES for t in types):
+        return Code.NONE
+    return Code.NONE if OPS[op.name].elementwise and not is_elementwise(op) else OPS[op.name].code

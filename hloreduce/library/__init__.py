@@ -1,0 +1,1 @@
+"""Named reductions, as builders of IR."""

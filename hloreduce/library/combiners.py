@@ -1,0 +1,59 @@
+"""The *combine* regions that named reductions and passes have in common."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.nodes import Region, Value
+from hloreduce.ir.types import ElementType, Kind, scalar
+
+
+@dataclass(frozen=True)
+class Monoid:
+    """A commutative and associative *combine*, with its identity."""
+
+    combine: Region
+    identity: tuple[Dense, ...]
+
+
+def identity_of(name: str, element: ElementType) -> Dense:
+    """The identity of `stablehlo.<name>`, for an op whose row in the table says `monoid`."""
+    value: complex
+    if name in ("maximum", "minimum"):
+        value = element.bounds[name == "minimum"]
+        value = complex(value, value) if element.kind is Kind.COMPLEX else value
+    elif name == "and":
+        value = -1 if element.kind is Kind.SIGNED else element.bounds[1]
+    elif name == "add" and element.kind in Kind.FLOAT | Kind.COMPLEX:
+        # +0.0 would flip the sign of a sum of negative zeros.
+        value = complex(-0.0, -0.0) if element.kind is Kind.COMPLEX else -0.0
+    else:
+        value = int(name == "multiply")
+    return Dense.splat(value, scalar(element))
+
+
+def simple_monoid(name: str, element: ElementType) -> Monoid:
+    """One elementwise op, such as "add", on a state of one value."""
+    combine = build_region([scalar(element)] * 2, lambda b, left, right: [b.apply(name, left, right)])
+    return Monoid(combine, (identity_of(name, element),))
+
+
+def first_extremum(element: ElementType, index: ElementType, *, largest: bool) -> Monoid:
+    """On states (value, index): the largest or least value, where NaN beats any number and the lower index wins a tie.
+
+    The indices meet in one comparison. A kernel that knows which came first folds it, and half the body with it.
+    """
+
+    def holds(b: Builder, earlier: Value, later: Value) -> Value:
+        unbeaten = b.compare("GE" if largest else "LE", earlier, later)
+        return b.apply("or", unbeaten, b.compare("NE", earlier, earlier)) if element.kind is Kind.FLOAT else unbeaten
+
+    def combine(b: Builder, left: Value, left_index: Value, right: Value, right_index: Value) -> list[Value]:
+        in_order = b.compare("LT", left_index, right_index)
+        keep = b.select(in_order, holds(b, left, right), b.apply("not", holds(b, right, left)))
+        return [b.select(keep, left, right), b.select(keep, left_index, right_index)]
+
+    identity = identity_of("maximum" if largest else "minimum", element), identity_of("minimum", index)
+    return Monoid(build_region([scalar(element), scalar(index)] * 2, combine), identity)
