@@ -1,0 +1,35 @@
+# Needs only make and Python 3.11 or newer. Each target first sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint wheel-test clean
+
+run: $(VENV)/has-package
+	$(BIN)/hloreduce-run examples/statistics.mlir --input="2x4xf32=[3 1 4 1][5 9 2 6]" --explain
+
+test: $(VENV)/has-test
+	$(BIN)/lit --succinct --verbose test examples
+	$(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=8
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-test: $(VENV)/has-test
+	PYTHON="$(abspath $(BIN))/python" .ci/wheel-test
+
+clean:
+	rm -rf .venv build dist
+
+$(VENV)/has-package: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Need Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-package
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

@@ -1,0 +1,30 @@
+"""The Python examples of the README and the docs run as written."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python\n" in page.read_text("utf-8")
+]
+
+
+def run_examples(page):
+    command = [sys.executable, ROOT / "tools/doc_examples.py", page]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page):
+    done = run_examples(page)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("block", "status"), [(">>> x\n1", 0), (">>> x\n2", 1), ("assert x == 2", 1)])
+def test_a_wrong_example_fails(tmp_path, block, status):
+    page = tmp_path / "page.md"
+    page.write_text(f"```python\nx = 1\n```\n\n```python no-run\nx = 2\n```\n\n```python\n{block}\n```\n")
+    assert run_examples(page).returncode == status
