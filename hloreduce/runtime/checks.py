@@ -29,11 +29,12 @@ def hoist_checks(module: Module, function: str) -> tuple[Module, list[Op]]:
     return replace(module, functions=tuple(hoister.functions.values())), checks
 
 
-def report(op: Op, actual: Array, expected: Array) -> None:
-    """Raise the diagnostic of the check `op`, if these values fail it."""
+def report(op: Op, actual: Array, expected: Array) -> bool:
+    """The verdict of the check `op` on these values: true, since a failure raises its diagnostic."""
     failure = reference.check_failure(_check(op), np.asarray(actual), np.asarray(expected))
     if failure is not None:
         raise Error(f"check failed: {failure}", op.location)
+    return True
 
 
 def _check(op: Op) -> Check:
