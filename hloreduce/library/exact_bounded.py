@@ -1,0 +1,130 @@
+"""The fast way to an exact sum: add in a wider type, and prove that its errors cannot have changed the rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.types import F32, F64, UI64, ElementType
+from hloreduce.library.combiners import identity_of
+from hloreduce.library.exact_formats import FORMATS
+
+# The relative error of one f64 addition, with room for the roundings in the bound itself.
+_ROUNDOFF = 1.01 * 2.0**-53
+
+
+@dataclass(frozen=True)
+class BoundedSum:
+    """A sum of `length` values of type `term`, rounded to `result`. Its state is `[head,] total, drift, least`.
+
+    `total` is a sum in f64. An f64 result needs more: `head` is then the sum, and `total` adds up the errors of its
+    additions, each found exactly. `drift` adds up the magnitude of every value that `total` takes, which bounds the
+    error of `total` for whatever tree a back end or a mesh of devices chooses. `least` orders as the smallest term
+    that is not zero; it shows when no addition rounded at all, which settles the halfway cases that no bound can.
+    """
+
+    term: ElementType
+    result: ElementType
+    length: int
+
+    @property
+    def identity(self) -> tuple[Dense, ...]:
+        floats = [identity_of("add", F64)] * (3 if self.result == F64 else 2)
+        return *floats, identity_of("minimum", FORMATS[_carrier(self.term)].unsigned)
+
+    def map(self, b: Builder, term: Value) -> list[Value]:
+        carried = b.convert(term, _carrier(term.element))
+        least = b.apply("subtract", FORMATS[carried.element].magnitude(b, carried), 1)  # zero wraps to the top
+        if term.element == F64:
+            # Hides how the term was made, or XLA may fuse that multiplication or constant into our additions.
+            carried = b.select(b.compare("NE", term, term), float("nan"), term)
+        zeros = [b.constant(-0.0, F64)] * (len(self.identity) - 2)
+        return [b.convert(carried, F64), *zeros, least]
+
+    def combine(self, b: Builder, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
+        return [*self._add(b, left[:-1], right[:-1]), b.apply("minimum", left[-1], right[-1])]
+
+    def finish(self, b: Builder, state: Sequence[Value], init: Value | None) -> tuple[Value, Value]:
+        """The rounded sum, and whether it is proved right."""
+        *sums, least = state
+        addends = [(self.term, least)]
+        if init is not None:
+            *init_sums, init_least = self.map(b, init)
+            sums = self._add(b, sums, init_sums)  # on the right: XLA would cancel (c + x) - c for a constant c
+            addends.append((init.element, init_least))
+        *head, total, drift = sums
+        elements = [element for element, _ in addends]
+
+        # Merging two pairs takes two additions in `total`, and the first is no larger than operands counted before.
+        drift = b.apply("multiply", drift, 2.0 * _ROUNDOFF if head else _ROUNDOFF)
+        flushed = max(_least_normal(element) for element in (*elements, self.result))
+        lossy = [_may_have_rounded(b, drift, flushed, *addend) for addend in addends]
+        is_lossy = lossy[0] if init is None else b.apply("or", *lossy)
+
+        error = b.apply("add", drift, b.apply("multiply", b.apply("abs", total), _ROUNDOFF))
+        error = b.apply("add", error, 16 * (self.length + 1) * flushed)
+        low, high = (self._round(b, head, b.apply(name, total, error)) for name in ("subtract", "add"))
+        proved = b.apply("or", b.apply("not", is_lossy), b.compare("EQ", low, high))
+        bits, layout = self._round(b, head, total), FORMATS[self.result]
+        is_finite = b.apply("is_finite", drift)
+        if head or F64 in elements:
+            return b.bitcast(bits, self.result), b.apply("and", proved, is_finite)
+        # Narrower terms cannot overflow f64, so an infinity or a NaN came from the input and is the answer.
+        bits = b.select(b.compare("NE", total, total), layout.nan, bits)
+        return b.bitcast(bits, self.result), b.apply("or", proved, b.apply("not", is_finite))
+
+    def _add(self, b: Builder, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
+        total, head = b.apply("add", left[-2], right[-2]), []
+        if self.result == F64:
+            rounded, error = _two_sum(b, left[0], right[0])
+            total, head = b.apply("add", total, error), [rounded]
+        return [*head, total, b.apply("add", b.apply("add", left[-1], right[-1]), b.apply("abs", total))]
+
+    def _round(self, b: Builder, head: Sequence[Value], total: Value) -> Value:
+        """The bits of `head + total`, rounded once to the result type."""
+        if head:  # a zero `total` must not change the sign of a zero `head`
+            total = b.select(b.compare("EQ", total, 0.0), head[0], b.apply("add", head[0], total))
+        elif self.result != F32:
+            total = _round_to_odd_f32(b, total)
+        return b.bitcast(b.convert(total, self.result), FORMATS[self.result].unsigned)
+
+
+def _carrier(element: ElementType) -> ElementType:
+    """The type that back ends compute `element` in."""
+    return F64 if element == F64 else F32
+
+
+def _least_normal(element: ElementType) -> float:
+    """XLA may take anything smaller than this for zero."""
+    layout = FORMATS[_carrier(element)]
+    return 2.0 ** (layout.lowest + layout.precision - 1)
+
+
+def _may_have_rounded(b: Builder, drift: Value, flushed: float, element: ElementType, least: Value) -> Value:
+    """False if addends of `element`, none smaller than `least` says, can have caused no rounding and no flush.
+
+    They are all multiples of a power of two above `least / 2**precision`. So is every partial sum, and it is exact
+    while it is below 2**53 such units. `drift` has been scaled by the roundoff. With no addend but zeros, `least`
+    reads as NaN and compares false.
+    """
+    floor = b.apply("multiply", b.apply("add", drift, flushed), 2.0 ** FORMATS[element].precision)
+    return b.compare("GT", floor, b.convert(b.bitcast(least, _carrier(element)), F64))
+
+
+def _two_sum(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:
+    """Knuth's error-free addition: `x + y` rounded, and just what the rounding lost."""
+    rounded = b.apply("add", x, y)
+    y_part = b.apply("subtract", rounded, x)
+    x_part = b.apply("subtract", rounded, y_part)
+    return rounded, b.apply("add", b.apply("subtract", x, x_part), b.apply("subtract", y, y_part))
+
+
+def _round_to_odd_f32(b: Builder, x: Value) -> Value:
+    """`x` cut to f32, with the last bit set if anything was cut. Rounding that again is as good as rounding once."""
+    cut = (1 << (FORMATS[F64].precision - FORMATS[F32].precision)) - 1
+    bits = b.bitcast(x, UI64)
+    sticky = b.apply("add", b.apply("and", bits, cut), cut)
+    return b.convert(b.bitcast(b.apply("and", b.apply("or", bits, sticky), 2**64 - 1 - cut), F64), F32)
