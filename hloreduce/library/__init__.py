@@ -1,1 +1,5 @@
 """Named reductions, as builders of IR."""
+
+from hloreduce.library.kinds import expand
+
+__all__ = ["expand"]

@@ -53,7 +53,8 @@ class _Rows:
 
         x = native(as_rows(operands[0]))
         self.mask = as_rows(np.broadcast_to(given.pop("where", np.array(True)), shape))
-        if named.nan == "omit":
+        self.omits = named.nan == "omit" and x.dtype.kind == "f"
+        if self.omits:
             self.mask = self.mask & (x == x)
         self.count = self.mask.sum(1, keepdims=True)
         self.given = {name: np.broadcast_to(value, result.shape).reshape(-1, 1) for name, value in given.items()}
@@ -67,7 +68,7 @@ class _Rows:
 
     def _domain(self) -> ElementType:
         source, result = self.named.input.element, self.named.result_types[0].element
-        integers = I64 if source.kind is Kind.SIGNED else UI64
+        integers = UI64 if source == UI64 else I64
         if "scale" in self.given or self.kind in TRUTHS:
             return F64
         if self.kind in EXTREMES + POSITIONS:
@@ -75,7 +76,7 @@ class _Rows:
         floats = any(type_ and type_.kind is Kind.FLOAT for type_ in (result, self.named.compute_type))
         if self.kind not in TOTALS or floats or "out_scale" in self.given or result.kind is Kind.BOOL:
             return F64
-        return I64 if source.kind in Kind.SIGNED | Kind.FLOAT else UI64
+        return integers
 
     def _sum(self, terms: Array, first: Array | float = 0, into: ElementType = F64) -> Array:
         if terms.dtype.kind != "f":
@@ -112,7 +113,7 @@ class _Rows:
         if kind == "var":
             freedom = np.maximum(self.count - self.named.ddof, 0)
             variance = self._sum((x - self._mean()) ** 2) / freedom * (self.scale * ratio)
-            return np.where((freedom == 0) & (self.named.nan == "omit"), np.nan, variance)
+            return np.where((freedom == 0) & self.omits, np.nan, variance)
         x = x * self.scale
         top = x.max(1, keepdims=True, initial=-np.inf, where=self.mask & np.isfinite(x))
         top = np.where(np.isfinite(top), top, 0)
@@ -134,19 +135,19 @@ class _Rows:
     def extremes(self) -> list[Array]:
         """The value and the index of the first winner in each row."""
         x, mask, least = self.x, self.mask, self.kind in ("min", "argmin")
-        if self.kind == "absmax":
-            x = np.abs(x).astype(np.uint64 if x.dtype.kind == "i" else x.dtype)
         if "scale" in self.given or "out_scale" in self.given:
             x = x * (self.scale / self.step)
         # A column in front, at index -1, holds the initial value, or the value for a row with nothing in it.
-        nothing = np.nan if self.named.nan == "omit" and x.dtype.kind == "f" and x.shape[1] else 0
+        nothing = np.nan if self.omits and x.shape[1] else 0
         initial = self.given.get("initial", np.array(nothing))
         initial = initial / self.step if "out_scale" in self.given else initial
         if x.dtype.kind != "f" and self.named.result_types[0].element.kind is Kind.FLOAT and "initial" in self.given:
             x = x.astype(np.float64)
         front = np.broadcast_to(convert(initial, ELEMENT_OF_DTYPE[x.dtype]), self.count.shape)
-        counts = ("initial" in self.given) & ((front == front) | (self.named.nan != "omit"))
+        counts = ("initial" in self.given) & ((front == front) | (not self.omits))
         x, mask = np.hstack([front, x]), np.hstack([counts, mask])
+        if self.kind == "absmax":
+            x = np.abs(x).astype(np.uint64 if x.dtype.kind == "i" else x.dtype)
 
         low, high = ELEMENT_OF_DTYPE[x.dtype].bounds
         best = (np.min if least else np.max)(x, 1, keepdims=True, initial=high if least else low, where=mask)

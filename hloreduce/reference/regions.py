@@ -17,11 +17,11 @@ _TRANSPARENT = frozenset(
 )
 
 #: Ops whose float results are exact.
-_EXACT = _TRANSPARENT | {
-    f"stablehlo.{name}"
-    for name in ("constant", "maximum", "minimum", "clamp", "select", "abs", "negate", "sign", "real", "imag")
-    + ("complex", "convert", "bitcast_convert", "uniform_quantize", "uniform_dequantize")
-}
+_EXACT = _TRANSPARENT.union(
+    (f"stablehlo.{name}" for name in ("constant", "maximum", "minimum", "clamp", "select", "abs", "negate", "sign")),
+    (f"stablehlo.{name}" for name in ("real", "imag", "complex", "convert", "bitcast_convert")),
+    ("stablehlo.uniform_quantize", "stablehlo.uniform_dequantize"),
+)
 
 
 def can_evaluate(region: Region) -> bool:

@@ -1,0 +1,123 @@
+"""The kinds that pick an element: min, max and absmax, with or without indices, and argmin and argmax."""
+
+from __future__ import annotations
+
+import math
+
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.named import POSITIONS, NamedReduction
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.types import ELEMENT_TYPES, F64, I16, I32, I64, UI64, ElementType, Kind, scalar
+from hloreduce.library.combiners import Monoid, first_extremum, simple_monoid
+from hloreduce.library.operands import Operands
+
+
+def extreme(named: NamedReduction, operands: Operands) -> None:
+    picker = _Picker(named, operands)
+    if named.kind in POSITIONS or len(named.result_types) == 2:
+        picker.with_index()
+    else:
+        picker.value_alone()
+
+
+class _Picker:
+    def __init__(self, named: NamedReduction, operands: Operands) -> None:
+        self.named, self.operands = named, operands
+        self.largest = named.kind not in ("min", "argmin")
+        self.has_initial = "initial" in operands.given
+        source, result = operands.source, operands.result
+        # Elements are compared as they are stored, unless they must meet an initial value of another type.
+        self.domain = source
+        if self.has_initial and (operands.scaled or result != source):
+            floats = operands.scaled or Kind.FLOAT in source.kind | result.kind
+            self.domain = F64 if floats else UI64 if source == UI64 else I64
+        elif named.kind == "absmax" and "scale" in operands.given:
+            self.domain = I16
+        self.key = self.domain
+        if named.kind == "absmax" and self.domain.kind is Kind.SIGNED:
+            self.key = ELEMENT_TYPES[f"ui{self.domain.bits}"]  # holds the magnitude of the least integer too
+
+    def value_alone(self) -> None:
+        name = "maximum" if self.largest else "minimum"
+        monoid = _skipping_nan(name, self.key) if self.operands.omits else simple_monoid(name, self.key)
+
+        def element(b: Builder) -> list[Value]:
+            stored = self.operands.stored(b)
+            key = self._key(b, stored)
+            if "where" not in self.operands.given:
+                return [key]
+            return [self.operands.unless_masked(b, stored, key, b.literal(monoid.identity[0]))]
+
+        def finish(b: Builder, key: Value) -> list[Value]:
+            value = self._value(b, key)
+            if self.has_initial:
+                (value,) = b.inline(monoid.combine, [self._initial(b), value])
+            elif self.named.kind == "absmax" and value.element.kind is Kind.FLOAT:
+                value = b.apply("maximum", value, 0) if self.named.length else b.like(value, 0)
+            return [self._result(b, value)]
+
+        self.operands.chain.stage(element, [monoid], finish)
+
+    def with_index(self) -> None:
+        named, operands = self.named, self.operands
+        counter = I32 if named.length < 2**31 else I64
+        monoid = first_extremum(self.key, counter, largest=self.largest)
+
+        def element(b: Builder) -> list[Value]:
+            stored = operands.stored(b)
+            state = self._key(b, stored), operands.chain.index(b, counter)
+            pairs = zip(state, monoid.identity, strict=True)
+            return [operands.unless_masked(b, stored, part, b.literal(identity)) for part, identity in pairs]
+
+        def finish(b: Builder, key: Value, index: Value) -> list[Value]:
+            value = self._value(b, key)
+            if operands.masked or not named.length:
+                nothing = b.compare("EQ", index, b.literal(monoid.identity[1]))
+                index = b.select(nothing, -1, index)
+                value = b.select(nothing, math.nan if operands.omits and named.length else 0, value)
+            if self.has_initial:
+                initial = self._initial(b)
+                _, winner = b.inline(monoid.combine, [initial, b.like(index, -1), value, index])
+                if operands.omits:
+                    winner = b.select(b.compare("NE", initial, initial), index, winner)
+                index = b.select(b.compare("LT", index, 0), index, winner)
+                value = b.select(b.compare("LT", index, 0), initial, value)
+            index = b.convert(index, named.result_types[-1].element)
+            return [index] if named.kind in POSITIONS else [self._result(b, value), index]
+
+        operands.chain.stage(element, [monoid], finish)
+
+    def _key(self, b: Builder, stored: Value) -> Value:
+        x = stored if self.domain == stored.element else self.operands.centred(b, stored, self.domain)
+        return self._magnitude(b, x)
+
+    def _magnitude(self, b: Builder, x: Value) -> Value:
+        if self.named.kind != "absmax" or x.element.kind not in Kind.SIGNED | Kind.FLOAT:
+            return x
+        return b.convert(b.apply("abs", x), self.key)
+
+    def _value(self, b: Builder, key: Value) -> Value:
+        """What the winning key stands for. A scale is positive, so codes are in the order of their values."""
+        if "scale" in self.operands.given and self.domain == self.operands.source:
+            key = self.operands.centred(b, key, F64)
+        return self.operands.in_output_steps(b, key, 1)
+
+    def _initial(self, b: Builder) -> Value:
+        return self.operands.in_output_steps(b, self._magnitude(b, self.operands.load(b, "initial", self.domain)), 0)
+
+    def _result(self, b: Builder, value: Value) -> Value:
+        result = self.operands.result
+        if self.named.kind == "absmax" and value.element.kind is Kind.UNSIGNED and result.kind in Kind.INTEGER:
+            value = b.apply("minimum", value, min(value.element.bounds[1], result.bounds[1]))
+        return self.operands.finish(b, value)
+
+
+def _skipping_nan(name: str, element: ElementType) -> Monoid:
+    """A maximum or minimum that is NaN only if both sides are."""
+
+    def combine(b: Builder, left: Value, right: Value) -> list[Value]:
+        pairs = (left, right), (right, left)
+        return [b.apply(name, *(b.select(b.compare("NE", x, x), other, x) for x, other in pairs))]
+
+    return Monoid(build_region([scalar(element)] * 2, combine), (Dense.splat(math.nan, scalar(element)),))
