@@ -1,1 +1,38 @@
-"""A compiler for reductions in HLO-family MLIR."""
+"""A compiler for reductions in HLO-family MLIR. `__all__` is the public interface; everything else is internal."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.nodes import Module
+
+__all__ = ["Error", "Executable", "Module", "compile", "jit", "load", "parse", "reduce", "run_passes"]
+
+if TYPE_CHECKING:
+    from hloreduce.passes import run_passes
+    from hloreduce.runtime.executable import Executable, compile
+    from hloreduce.runtime.jit import jit
+    from hloreduce.runtime.named import reduce
+    from hloreduce.syntax import load, parse
+else:
+    # A name is imported when it is first used, so that each command loads only the layers that it needs.
+    _HOMES = {
+        "parse": "syntax",
+        "load": "syntax",
+        "run_passes": "passes",
+        "compile": "runtime.executable",
+        "Executable": "runtime.executable",
+        "jit": "runtime.jit",
+        "reduce": "runtime.named",
+    }
+
+    def __getattr__(name):
+        if name == "compat":
+            return importlib.import_module("hloreduce.compat")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hloreduce' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"hloreduce.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return [*__all__, "compat"]

@@ -1,0 +1,86 @@
+"""Taking a caller's arrays without a copy, and putting them on the device that was asked for."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from hloreduce.ir.diagnostics import Error, suggestion
+
+BACKENDS = ("tuned", "xla", "reference")
+
+_DLPACK_HOST = (1, 3)  # plain and pinned memory
+
+
+def check_backend(backend: object) -> None:
+    if backend not in BACKENDS:
+        hint = suggestion(str(backend), BACKENDS)
+        raise Error(f"backend is {backend!r}; expected 'tuned', 'xla' or 'reference'{hint}")
+
+
+def is_jax(value: object) -> bool:
+    """Whether `value` is a JAX array or tracer. Nothing can be one before JAX is imported."""
+    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+
+
+def is_tracer(value: object) -> bool:
+    return is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
+def is_borrowed(value: object) -> bool:
+    """Whether `value` is an array of another library, which JAX takes only through DLPack."""
+    return hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray | type) and not is_jax(value)
+
+
+def as_array(value: Any) -> Any:
+    """`value` as a NumPy array in native byte order, a JAX array or a tracer, sharing its memory where that can be."""
+    if type(value) is not np.ndarray:
+        if is_jax(value):
+            return value
+        if is_borrowed(value):
+            return _borrow(value)
+        if hasattr(value, "filled") and isinstance(value, np.ndarray):
+            raise Error("a masked array would lose its mask; pass its filled() values, or its data and mask apart")
+        try:
+            value = np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise Error(f"cannot read a {type(value).__name__} as an array: {error}") from None
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+
+
+def _borrow(value: Any) -> Any:
+    # PyTorch exports no tensor that records gradients, or whose conjugation or negation is still pending.
+    if hasattr(value, "resolve_conj"):
+        value = value.detach().resolve_conj().resolve_neg()
+    try:
+        is_narrow = any(name in str(getattr(value, "dtype", "")) for name in ("bfloat16", "float8"))
+        if value.__dlpack_device__()[0] in _DLPACK_HOST and not is_narrow:
+            return np.from_dlpack(value)
+        import jax
+
+        # JAX, unlike NumPy, knows the narrow floats and the GPUs, but it takes only dense layouts.
+        with jax.enable_x64(True):
+            return jax.dlpack.from_dlpack(value.contiguous() if hasattr(value, "contiguous") else value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"cannot take a {type(value).__name__} through DLPack: {error}") from None
+
+
+def find_device(device: Any) -> Any:
+    """The `jax.Device` that `device` stands for: itself, or the first local one of a platform."""
+    import jax
+
+    if isinstance(device, jax.Device):
+        return device
+    if device not in ("cpu", "gpu"):
+        raise Error(f"device is {device!r}; expected 'cpu', 'gpu' or a jax.Device")
+    try:
+        return jax.local_devices(backend=device)[0]
+    except RuntimeError:
+        if device == "cpu":
+            raise Error("JAX has no CPU device; add 'cpu' to JAX_PLATFORMS") from None
+        raise Error(
+            "JAX finds no GPU. For an NVIDIA card, install its driver and run `pip install 'hloreduce[cuda]'`; "
+            "for an AMD card, install ROCm and JAX's ROCm plugin (see docs/gpu.md)"
+        ) from None

@@ -1,0 +1,91 @@
+"""Crossing between our IR and the MLIR module that JAX is building, in both directions."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import func
+from jax.interpreters import mlir
+
+from hloreduce import syntax
+from hloreduce.ir.diagnostics import Error, Location
+from hloreduce.ir.nodes import Module
+from hloreduce.runtime import entry
+
+
+def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> Module:
+    """Have JAX lower `function` as it would at this point, on this mesh and platform, into a module of ours."""
+    outer = ctx.module_context
+    inner = mlir.ModuleContext(
+        platforms=ctx.platforms or outer.platforms,
+        backend=outer.backend,
+        axis_context=outer.axis_context,
+        keepalives=outer.keepalives,
+        channel_iterator=outer.channel_iterator,
+        host_callbacks=outer.host_callbacks,
+        lowering_parameters=outer.lowering_parameters,
+        context=outer.context,
+    )
+    types = [mlir.aval_to_ir_type(inner, aval) for aval in avals]
+    main = func.FuncOp("main", ir.FunctionType.get(types, []), ip=inner.ip)
+    inner.symbol_table.insert(main)
+    block = main.add_entry_block()
+    with ir.InsertionPoint(block):
+        rule_ctx = ctx.replace(module_context=inner, avals_in=list(avals), tokens_out=None, const_lowering={})
+        results = list(mlir.lower_fun(function)(rule_ctx, *block.arguments))
+        func.return_(results)
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
+    text = inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    return entry.isolate(syntax.parse(text, "<jax>", use_locations=True), "main")
+
+
+def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    """Copy a module of plain StableHLO into JAX's, and call its first function."""
+    if any(entry.target_of(op).startswith("lapack_") for op in module.walk()):
+        _initialize_lapack()
+    try:
+        parsed = ir.Module.parse(syntax.print_module(module, locations=True))
+    except ir.MLIRError as failure:
+        raise _diagnose(failure, module) from None
+
+    name, symbols = module.functions[0].name, ir.SymbolTable(parsed.operation)
+    main = symbols[name]
+    if name != "main" and "main" in symbols:
+        _rename(parsed, symbols["main"], "_".join(("not", max((f.name for f in module.functions), key=len))))
+    ir.SymbolTable.set_symbol_name(main, "main")
+    result_types, outer = main.type.results, ctx.module_context
+    callee = mlir.merge_mlir_modules(outer.module, "reductions", parsed, dst_symtab=outer.symbol_table)
+    return list(func.CallOp(result_types, ir.FlatSymbolRefAttr.get(callee), arguments).results)
+
+
+def _rename(module: ir.Module, function: Any, name: str) -> None:
+    for op in module.body.operations:
+        ir.SymbolTable.replace_all_symbol_uses(function.name.value, name, op)
+    ir.SymbolTable.set_symbol_name(function, name)
+
+
+def _diagnose(failure: ir.MLIRError, module: Module) -> Error:
+    """jaxlib's verifier knows the foreign ops, which ours does not."""
+    first = failure.error_diagnostics[0]
+    place = re.search(r":(\d+):(\d+)", str(first.location).rpartition('"')[2])
+    locations = [op.location for op in module.walk() if op.location is not None]
+
+    def is_there(location: Location) -> bool:
+        return place is not None and (location.line, location.column) == (int(place[1]), int(place[2]))
+
+    location = next(filter(is_there, locations), module.functions[0].location)
+    return Error(first.message.partition("\n")[0], location)
+
+
+@functools.cache
+def _initialize_lapack() -> None:
+    """A LAPACK call crashes unless jaxlib has loaded the library, which it does when it first lowers such a call."""
+    matrix = jax.ShapeDtypeStruct((2, 2), np.float32)
+    with jax.core.eval_context():
+        jax.jit(jax.lax.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))

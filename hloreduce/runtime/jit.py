@@ -1,0 +1,98 @@
+"""`hloreduce.jit`: `jax.jit`, with the reductions of the function compiled by us."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from hloreduce.ir.diagnostics import Error
+from hloreduce.runtime.arrays import as_array, check_backend, is_borrowed
+
+
+def jit(fn: Callable[..., Any] | None = None, *, backend: str = "tuned", exact: bool = False, **options: Any) -> Any:
+    """Like `jax.jit(fn, **options)`, and a decorator with or without arguments.
+
+    `backend` is "tuned" or "xla". With `exact`, every float sum is the true sum, rounded once. The result also has
+    `explain(*args)`, which says how each reduction of that call runs.
+    """
+    check_backend(backend)
+    if backend == "reference":
+        raise Error("backend is 'reference', which cannot run under JAX; hloreduce.jit takes 'tuned' or 'xla'")
+    if fn is None:
+        return functools.partial(jit, backend=backend, exact=exact, **options)
+    if not callable(fn):
+        raise Error(f"fn is a {type(fn).__name__}; expected a function")
+    return Jitted(fn, backend, bool(exact), options)
+
+
+class Jitted:
+    """A function under `hloreduce.jit`. It has the methods of one under `jax.jit`, and `explain`."""
+
+    def __init__(self, fn: Callable[..., Any], backend: str, exact: bool, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn, self._backend, self._exact, self._options = fn, backend, exact, options
+        self._jitted = self._build()
+        self._borrows = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._borrows:
+            # Looking through every leaf would slow each call, so we wait until JAX refuses one.
+            try:
+                return self._jitted(*args, **kwargs)
+            except TypeError:
+                import jax
+
+                if not any(map(is_borrowed, jax.tree.leaves((args, kwargs)))):
+                    raise
+                self._borrows = True
+        return _with_borrowed(self._jitted, *args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_jitted":
+            raise AttributeError(name)
+        member = getattr(self._jitted, name)
+        return functools.partial(_with_borrowed, member) if name in ("lower", "trace", "eval_shape") else member
+
+    def __reduce__(self) -> Any:
+        return Jitted, (self._fn, self._backend, self._exact, self._options)
+
+    def __repr__(self) -> str:
+        return f"<hloreduce.jit of {self._fn!r}>"
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """One remark for each reduction of this call, at its line in Python: its schedule, or why XLA runs it."""
+        from hloreduce.runtime import primitive
+
+        return "\n".join(_with_borrowed(primitive.explain, self._build(), *args, **kwargs))
+
+    def _build(self) -> Any:
+        import jax
+
+        from hloreduce.runtime import primitive
+
+        fn, backend, exact = self._fn, self._backend, self._exact
+
+        @functools.wraps(fn, updated=())
+        def staged(*args: Any, **kwargs: Any) -> Any:
+            if jax.config.jax_disable_jit and not exact:  # type: ignore[attr-defined]
+                return fn(*args, **kwargs)
+            return primitive.bind_function(lambda: fn(*args, **kwargs), (), backend, exact)
+
+        return jax.jit(staged, **self._options)
+
+
+def _with_borrowed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function`, with the arrays of other libraries taken over."""
+    import jax
+
+    def take(tree: Any) -> Any:
+        if not any(map(is_borrowed, jax.tree.leaves(tree))):
+            return tree
+        return jax.tree.map(lambda leaf: as_array(leaf) if is_borrowed(leaf) else leaf, tree)
+
+    return function(*map(take, args), **{name: take(value) for name, value in kwargs.items()})

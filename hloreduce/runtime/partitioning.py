@@ -1,0 +1,97 @@
+"""Telling XLA's partitioner how a reduction splits over devices, so that it never gathers the input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
+from jax.extend.sharding import GSPMDSharding
+from jaxlib.xla_client import OpSharding
+
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Module, Value
+from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.runtime.align import align
+from hloreduce.runtime.shards import Tiling, shard_module
+
+
+def can_split(reduction: Reduction) -> bool:
+    return math.prod(reduction.sizes) > 1 and any(source.tensor.size > 1 for source in reduction.sources)
+
+
+def emit(
+    builder: Builder,
+    reduction: Reduction,
+    call: Callable[..., Sequence[Any]],
+    capture: Callable[[Callable[..., Sequence[Any]], Sequence[Any]], Module],
+) -> list[Value]:
+    """Append an op that XLA replaces by a program for each device, once it has worked out the shardings.
+
+    `call(module, *arrays)` runs a module under a trace, and `capture(function, avals)` has JAX lower a function.
+    """
+    aligned = align(builder, reduction)
+    whole, operand_axes = aligned.reduction, list(aligned.axes.values())
+    result_axes = [whole.kept] * len(whole.result_types)
+    # A left fold has no partial states, so each of its slices must lie on one device.
+    unsplit = whole.dimensions if any(stage.order is Order.FOLD for stage in whole.stages) else ()
+
+    def on_tiles(tiling: Tiling) -> Callable[..., Sequence[Any]]:
+        module = shard_module(aligned, tiling)
+        return lambda *arrays: tuple(call(module, *arrays))
+
+    def partition(mesh: Any, operands: Sequence[Any], results: Sequence[Any]) -> Any:
+        arrays = sorted(zip(operands, operand_axes, strict=True), key=lambda pair: -pair[0].size)
+        arrays += zip(results, result_axes, strict=True)
+        devices, tiling = _choose_tiling(len(whole.sizes), [(a.sharding, axes) for a, axes in arrays], unsplit)
+        shardings = [tuple(_sharding(devices, tiling, axes) for axes in each) for each in (result_axes, operand_axes)]
+        return mesh, on_tiles(tiling), *shardings
+
+    def factors(mappings: Sequence[Sequence[int]]) -> tuple[ArrayMapping, ...]:
+        return tuple(ArrayMapping(*(f"a{axis}" for axis in axes)) for axes in mappings)
+
+    read = tuple(f"a{axis}" for axis in whole.dimensions if any(axis in axes for axes in operand_axes))
+    kind = "need_replication_factors" if unsplit else "reduction_factors"
+    rule = SdyShardingRule(factors(operand_axes), factors(result_axes), **{kind: read})  # type: ignore[arg-type]
+    function = custom_partitioning(on_tiles(Tiling(np.zeros((1, len(whole.sizes)), np.int64))))
+    function.def_partition(partition, decode_shardings=False, sharding_rule=rule)
+    with jax.enable_x64(True):
+        captured = capture(function, [jax.core.ShapedArray(value.shape, value.element.dtype) for value in aligned.axes])
+    (op,) = (op for op in captured.functions[0].body.ops if op.name == "stablehlo.custom_call")
+    results = builder.op(op.name, aligned.axes, whole.result_types, op.attributes)
+    return [builder.reshape(value, type_.shape) for value, type_ in zip(results, reduction.result_types, strict=True)]
+
+
+def _choose_tiling(
+    rank: int, arrays: Sequence[tuple[Any, Sequence[int]]], unsplit: Sequence[int]
+) -> tuple[list[Any], Tiling]:
+    """Cut each box axis as the first of `arrays` that cuts it does, unless that clashes with an earlier choice."""
+    devices = list(arrays[0][0].devices_indices_map((arrays[0][0].num_devices,) * len(arrays[0][1])))
+    tiles = np.zeros((len(devices), rank), np.int64)
+    for sharding, axes in arrays:
+        # Any count of tiles divides the count of devices, which the array's real sizes need not.
+        regions = sharding.devices_indices_map((len(devices),) * len(axes))
+        for position, axis in enumerate(axes):
+            if axis not in unsplit and not tiles[:, axis].any():
+                _, tiles[:, axis] = np.unique(
+                    [regions[each][position].start or 0 for each in devices], return_inverse=True
+                )
+                if not Tiling(tiles).is_regular():
+                    tiles[:, axis] = 0
+    return devices, Tiling(tiles)
+
+
+def _sharding(devices: Sequence[Any], tiling: Tiling, axes: Sequence[int]) -> Any:
+    """The sharding of an array whose axes are these axes of the box."""
+    layout = tiling.devices(axes)
+    if layout.shape[-1] == len(devices):
+        return GSPMDSharding.get_replicated(devices)
+    proto = OpSharding()
+    proto.type = OpSharding.Type.OTHER
+    proto.tile_assignment_dimensions = list(layout.shape)
+    proto.tile_assignment_devices = layout.ravel().tolist()
+    proto.replicate_on_last_tile_dim = True
+    return GSPMDSharding(devices, proto)

@@ -1,0 +1,125 @@
+"""Deciding, when JAX lowers a call and its devices are known, how each reduction of the program runs."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.extend.backend
+from jax.experimental.custom_partitioning import custom_partitioning
+from jax.interpreters import mlir
+
+from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.reduction import REDUCTION, Reduction
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import TensorType
+from hloreduce.runtime import embed, entry, kernels, partitioning, remarks
+
+XLA_BACK_END = "the back end is xla"
+_PARTLY_MANUAL = "it is inside a shard_map that leaves some mesh axes to XLA"
+
+
+def device_requests() -> tuple[Any, ...]:
+    """A jaxpr for the primitive to carry, which makes JAX tell its lowering the devices, if there may be several."""
+    several = any(backend.device_count() > 1 for backend in jax.extend.backend.backends().values())
+    return (_device_request(),) if several else ()
+
+
+@functools.cache
+def _device_request() -> Any:
+    return jax.make_jaxpr(custom_partitioning(lambda: ()))().jaxpr
+
+
+def result_avals(types: Sequence[TensorType], arguments: Sequence[Any], twin: Any) -> tuple[Any, ...]:
+    """The JAX types of a module's results. Inside a `shard_map`, they vary over devices as the arguments do."""
+    avals = [jax.typeof(argument) for argument in arguments]
+    model = max(avals, key=lambda aval: len(aval.manual_axis_type.varying), default=None)
+    if model is None or not model.sharding.mesh.manual_axes:
+        return tuple(jax.core.ShapedArray(type_.shape, type_.element.dtype) for type_ in types)
+    whole = model.sharding.update(spec=jax.P())
+    return tuple(model.update(type_.shape, type_.element.dtype, False, sharding=whole) for type_ in types)
+
+
+@dataclass(frozen=True)
+class Site:
+    """The place where a program is being lowered.
+
+    `reason`, if set, says why no reduction there gets a kernel. With `splits`, each is split over the devices.
+    `call(module, backend, *arrays)` binds the primitive.
+    """
+
+    ctx: mlir.LoweringRuleContext
+    backend: str
+    call: Callable[..., Sequence[Any]]
+    reason: str | None
+    splits: bool
+
+    @staticmethod
+    def of(ctx: mlir.LoweringRuleContext, backend: str, call: Callable[..., Sequence[Any]]) -> Site:
+        axes, platforms = ctx.module_context.axis_context, list(ctx.platforms or ctx.module_context.platforms)
+        reason, splits = None, False
+        if isinstance(axes, mlir.SPMDAxisContext) and set(axes.manual_axes) != set(axes.mesh.axis_names):
+            reason = _PARTLY_MANUAL
+        elif ctx.module_context.lowering_parameters.for_export:
+            reason = "an exported program must run in other processes"
+        elif isinstance(axes, mlir.ShardingContext) and axes.num_devices > 1:
+            splits = axes.device_assignment is not None
+            reason = None if splits else "the mesh is abstract"
+        if platforms != ["cpu"]:
+            reason = f"the platform is {' and '.join(platforms)}"
+        return Site(ctx, backend, call, XLA_BACK_END if backend == "xla" else reason, splits)
+
+    def bind_reductions(self, module: Module) -> Module:
+        """Replace each `hloreduce.reduction` by what XLA can run."""
+        per_device = self._per_device(module)
+
+        def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+            if op.name != REDUCTION:
+                return None
+            reduction = Reduction.of(op)
+            if self.splits and op.results[0] not in per_device and partitioning.can_split(reduction):
+                call = lambda module, *arrays: self.call(module, self.backend, *arrays)  # noqa: E731
+                return partitioning.emit(builder, reduction, call, functools.partial(embed.capture, self.ctx))
+            return kernels.emit(builder, reduction, self.reason or per_device.get(op.results[0]))
+
+        return rewrite(module, rule)
+
+    def remarks(self, module: Module) -> list[str]:
+        per_device, lines = self._per_device(module), []
+        for op in module.walk():
+            if op.name == REDUCTION:
+                message = kernels.describe(Reduction.of(op), self.reason or per_device.get(op.results[0]))
+                if self.splits and op.results[0] not in per_device:
+                    message += "; on each device's shard"
+                lines.append(remarks.remark(message, op.location))
+            elif op.name in remarks.REDUCTIONS:
+                why = "it reduces windows" if op.name.endswith("window") else "its body holds an op that only XLA runs"
+                lines.append(remarks.remark(f"xla: {why}", op.location))
+        return lines
+
+    def _per_device(self, module: Module) -> dict[Value, str | None]:
+        """The reductions that the program has itself put on shards, each with any reason to leave it to XLA."""
+        found: dict[Value, str | None] = {}
+        for op in module.walk() if self.splits else ():
+            if op.name == "sdy.manual_computation":
+                inside = [op.regions[0], *(function.body for function in entry.reachable(module, op.regions))]
+                meshes = [
+                    op.attributes["out_shardings"],
+                    *(each.attributes.get("mesh") for each in module.declarations),
+                ]
+                reason = None if _quoted(meshes) <= _quoted(op.attributes["manual_axes"]) else _PARTLY_MANUAL
+            elif entry.target_of(op) in ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape"):
+                inside, reason = [function.body for function in module.functions], "the program shards itself"
+            else:
+                continue
+            found |= {each.results[0]: reason for region in inside for each in region.walk() if each.name == REDUCTION}
+        return found
+
+
+def _quoted(attribute: object) -> set[str]:
+    """The names of the mesh axes that an attribute mentions."""
+    return set(re.findall(r'"([^"]*)"', str(attribute)))

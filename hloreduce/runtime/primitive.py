@@ -1,0 +1,275 @@
+"""The one JAX primitive: a call of a whole program, with its lowering and its three transformation rules."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import jax
+import jax.extend.backend
+import jax.extend.source_info_util
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+from jax.interpreters import ad, batching, mlir
+
+from hloreduce import passes
+from hloreduce.ir.diagnostics import Error, warn
+from hloreduce.ir.nodes import Module
+from hloreduce.ir.types import Kind
+from hloreduce.runtime import embed, entry, placement, remarks
+
+#: A function from arrays to a list of arrays.
+Flat: TypeAlias = Callable[..., Sequence[Any]]
+#: Applies a program along the leading axis of the arrays that are marked as mapped, or declines with None.
+Batched: TypeAlias = Callable[[Sequence[Any], tuple[bool, ...]], Sequence[Any] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """What the primitive calls: the first function of `module` or, without one, whatever JAX lowers `twin` to.
+
+    `twin` is the program as a JAX function, which derivatives are taken from.
+    """
+
+    backend: str
+    exact: bool
+    module: Module | None = None
+    twin: Flat | None = None
+    batched: Batched | None = None
+    _lowered: dict[tuple[str, bool], Module] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<{self.backend}{', exact' if self.exact else ''}>"
+
+    def lowered(self, pipeline: str, exact: bool) -> Module:
+        assert self.module is not None
+        if (pipeline, exact) not in self._lowered:
+            module = passes.lower(self.module, pipeline, exact=exact)
+            self._lowered[pipeline, exact] = entry.isolate(module, self.module.functions[0].name)
+        return self._lowered[pipeline, exact]
+
+
+call_p = Primitive("hloreduce_call")
+call_p.multiple_results = True
+
+
+def bind(program: Program, *arguments: Any) -> Sequence[Any]:
+    """Call the program of a module, under a trace."""
+    assert program.module is not None
+    types = [value.tensor for value in program.module.functions[0].body.returns]
+    results = placement.result_avals(types, arguments, program.twin)
+    outputs: list[Any] = call_p.bind(*arguments, program=program, results=results, jaxprs=placement.device_requests())
+    return outputs
+
+
+def bind_function(function: Flat, arguments: Sequence[Any], backend: str, exact: bool) -> Any:
+    """Call `function` as a program, under a trace. It may take and return pytrees, and close over anything."""
+    closed, shapes = jax.make_jaxpr(lambda: function(*arguments), return_shape=True)()
+    obstacle = _obstacle(closed.jaxpr)
+    if obstacle is not None:
+        _give_way(obstacle, exact)
+        outputs = jax.core.eval_jaxpr(closed.jaxpr, closed.consts)
+    else:
+        program = Program(backend, exact, twin=lambda *captured: jax.core.eval_jaxpr(closed.jaxpr, captured))
+        # JAX looks through the jaxprs among a primitive's parameters for the devices that the program asks for.
+        jaxprs = (closed.jaxpr, *placement.device_requests())
+        outputs = call_p.bind(*closed.consts, program=program, results=tuple(closed.out_avals), jaxprs=jaxprs)
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+
+def jitted_program(program: Program) -> Flat:
+    """The program of a module as a function on arrays or tracers, which keeps its 64-bit types."""
+    assert program.module is not None
+    function = program.module.functions[0]
+
+    def call(*arguments: Any) -> Sequence[Any]:
+        return bind(program, *arguments)
+
+    call.__name__ = "hloreduce"
+    compiled: Flat = jax.jit(call)
+    elements = [value.element for value in function.body.arguments + function.body.returns]
+    if not any(element.bits == (128 if element.kind is Kind.COMPLEX else 64) for element in elements):
+        return compiled
+
+    def call_wide(*arguments: Any) -> Sequence[Any]:
+        with jax.enable_x64(True):
+            return compiled(*arguments)
+
+    return call_wide
+
+
+def jitted(
+    module: Module,
+    function: str,
+    *,
+    backend: str,
+    exact: bool,
+    twin: Flat | None = None,
+    batched: Batched | None = None,
+) -> Flat:
+    """`jitted_program` for a function that takes and returns static tensors."""
+    return jitted_program(Program(backend, exact, entry.isolate(module, function), twin, batched))
+
+
+def _obstacle(jaxpr: Any) -> str | None:
+    """What ties a traced function to the program around it, so that it cannot be compiled apart."""
+    waiting, seen = [jaxpr], set()
+    while waiting:
+        current = waiting.pop()
+        for equation in current.eqns:
+            if "callback" in equation.primitive.name or equation.primitive.name == "debug_print":
+                return f"the function holds a Python callback ({equation.primitive.name})"
+        inner = {id(each): each for each in jax.extend.core.subjaxprs(current) if id(each) not in seen}
+        seen.update(inner)
+        waiting += inner.values()
+    for effect in jaxpr.effects:
+        if type(effect).__name__ == "NamedAxisEffect":
+            return f"the function holds a collective over the axis {effect.name!r} of an outer shard_map or vmap"
+    return f"the function has a side effect ({type(next(iter(jaxpr.effects))).__name__})" if jaxpr.effects else None
+
+
+def _give_way(obstacle: str, exact: bool) -> None:
+    if exact:
+        raise Error(f"{obstacle}, so it must run through jax.jit, whose sums are not exact")
+    warn(f"{obstacle}, so it runs through jax.jit and its reductions get no kernels", None)
+
+
+# Lowering
+
+
+@dataclass(frozen=True)
+class _Enclosing:
+    """What a lowering takes from those around it: a program inside an exact one is exact."""
+
+    exact: bool = False
+    remarks: list[str] | None = None
+
+
+_enclosing: contextvars.ContextVar[_Enclosing | None] = contextvars.ContextVar("enclosing", default=None)
+
+
+def _within(enclosing: _Enclosing, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    token = _enclosing.set(enclosing)
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        _enclosing.reset(token)
+
+
+def explain(fresh: Any, /, *arguments: Any, **keywords: Any) -> list[str]:
+    """The remarks from lowering a `jax.jit` of a new function, which JAX's caches cannot hold yet."""
+    lines: list[str] = []
+    _within(_Enclosing(remarks=lines), fresh.lower, *arguments, **keywords)
+    return lines
+
+
+def _lower(ctx: mlir.LoweringRuleContext, *arguments: ir.Value, program: Program, **_: Any) -> Sequence[Any]:
+    enclosing = _enclosing.get() or _Enclosing()
+    exact = program.exact or enclosing.exact
+    if program.module is None:
+        assert program.twin is not None
+        if ctx.module_context.shape_poly_state.dim_vars:
+            _give_way("the function is exported with symbolic shapes", exact)
+            return mlir.lower_fun(program.twin)(ctx, *arguments)
+        module = _within(replace(enclosing, exact=exact), embed.capture, ctx, program.twin, ctx.avals_in)
+        program = replace(program, module=module, _lowered={})
+    assert program.module is not None
+
+    site = placement.Site.of(ctx, program.backend, _bind_as_it_is)
+    # XLA would split plain StableHLO over devices in its own way, without our promises.
+    pipeline = "tuned" if site.splits else program.backend
+    module = program.lowered(pipeline, exact)
+    if enclosing.remarks is not None:
+        by_xla = remarks.for_each_reduction(program.module, f"xla: {placement.XLA_BACK_END}")
+        enclosing.remarks.extend(by_xla if pipeline == "xla" else site.remarks(module))
+    return embed.splice(ctx, _within(_Enclosing(), site.bind_reductions, module), arguments)
+
+
+def _bind_as_it_is(module: Module, backend: str, *arguments: Any) -> Sequence[Any]:
+    """Call a module that the passes have already seen."""
+    return bind(
+        Program(backend, False, module, _lowered={("tuned", False): module, ("xla", False): module}), *arguments
+    )
+
+
+# Transformations. Each transforms the program as a JAX function, and binds what comes out as a new program.
+
+
+def _evaluate(*arguments: Any, **parameters: Any) -> Any:
+    with jax.disable_jit(False):
+        return jax.jit(functools.partial(call_p.bind, **parameters))(*arguments)
+
+
+def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Program, **parameters: Any) -> Any:
+    mapped = tuple(axis is not None for axis in axes)
+    if program.module is None:
+        assert program.twin is not None
+        results = bind_function(jax.vmap(program.twin, tuple(axes)), arguments, program.backend, program.exact)
+        return results, [0] * len(results)
+    arrays = [
+        array if axis is None else jnp.moveaxis(array, axis, 0) for array, axis in zip(arguments, axes, strict=True)
+    ]
+    results = program.batched(arrays, mapped) if program.batched else None
+    if results is None:
+        one = _of_marked(functools.partial(bind, program), arrays, mapped)
+        results = jax.lax.map(lambda slices: one(*slices), _marked(arrays, mapped))
+    return results, [0] * len(results)
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, **parameters: Any) -> Any:
+    if program.twin is None:
+        raise Error("a compiled module has no derivative; write the function in JAX and wrap it in hloreduce.jit")
+    twin, options = program.twin, (program.backend, program.exact)
+    live = [type(tangent) is not ad.Zero for tangent in tangents]
+    smooth = [jnp.issubdtype(aval.dtype, jnp.inexact) for aval in parameters["results"]]
+
+    def forward(*arrays: Any) -> Any:
+        results, linear = jax.linearize(_of_marked(twin, arrays, live), *_marked(arrays, live))
+        return results if program.module is None else None, linear
+
+    results, linear = bind_function(forward, primals, *options)
+    if results is None:
+        results = call_p.bind(*primals, program=program, **parameters)
+    changes = iter(bind_function(lambda *dots: _marked(linear(*dots), smooth), _marked(tangents, live), *options))
+    zeros = [ad.Zero(aval.to_tangent_aval()) for aval in parameters["results"]]
+    return results, [next(changes) if is_smooth else zero for is_smooth, zero in zip(smooth, zeros, strict=True)]
+
+
+def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program, **_: Any) -> list[Any]:
+    if program.twin is None:
+        raise Error("a compiled module has no transpose; write the function in JAX and wrap it in hloreduce.jit")
+    linear = [ad.is_undefined_primal(argument) for argument in arguments]
+    avals = [argument.aval for argument in _marked(arguments, linear)]
+    function = _of_marked(program.twin, arguments, linear)
+
+    def backward() -> Any:
+        return jax.linear_transpose(function, *avals)([ad.instantiate_zeros(each) for each in cotangents])
+
+    results = iter(bind_function(backward, (), program.backend, program.exact))
+    return [next(results) if is_linear else None for is_linear in linear]
+
+
+def _marked(values: Sequence[Any], marks: Sequence[bool]) -> list[Any]:
+    return [value for value, mark in zip(values, marks, strict=True) if mark]
+
+
+def _of_marked(function: Flat, arguments: Sequence[Any], marks: Sequence[bool]) -> Flat:
+    """`function` of its marked arguments alone, the others held as they are."""
+
+    def restricted(*marked: Any) -> Sequence[Any]:
+        given = iter(marked)
+        return list(function(*(next(given) if mark else held for held, mark in zip(arguments, marks, strict=True))))
+
+    return restricted
+
+
+call_p.def_impl(_evaluate)
+call_p.def_abstract_eval(lambda *_, program, results, jaxprs: results)
+mlir.register_lowering(call_p, _lower)
+batching.primitive_batchers[call_p] = _batch
+ad.primitive_jvps[call_p] = _jvp
+ad.primitive_transposes[call_p] = _transpose

@@ -1,0 +1,163 @@
+"""The program that each device runs for its part of a reduction: a partial state, an ordered merge, and finish."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hloreduce.ir.attributes import Attribute, Dense, Verbatim
+from hloreduce.ir.builder import Builder, build_region, clone_region
+from hloreduce.ir.nodes import Function, Module, Op, Region, Value
+from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
+from hloreduce.ir.types import I64, UI32, Array, TensorType, scalar
+from hloreduce.runtime.align import Aligned, map_views, whole_view, with_view
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a box is cut over devices: `tiles[device, axis]` is the device's place along that axis."""
+
+    tiles: Array
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(int(count) for count in self.tiles.max(axis=0) + 1)
+
+    def is_regular(self) -> bool:
+        """Whether every tile of the box lies on equally many devices."""
+        _, copies = np.unique(self.tiles, axis=0, return_counts=True)
+        return len(copies) == math.prod(self.counts) and len(set(copies)) == 1
+
+    def devices(self, axes: Sequence[int]) -> Array:
+        """The devices, laid out by their places along `axes`. The last axis lists those that share all the places."""
+        order = sorted(range(len(self.tiles)), key=lambda device: tuple(self.tiles[device, list(axes)]))
+        return np.reshape(order, [*(self.counts[axis] for axis in axes), -1])
+
+    def groups(self, axes: Sequence[int]) -> Array:
+        """One row for each set of devices that differ only along `axes`, in row-major order of their places."""
+        others = [axis for axis in range(len(self.counts)) if axis not in axes]
+        size = math.prod(self.counts[axis] for axis in axes)
+        return np.moveaxis(self.devices([*others, *axes]), -1, 0).reshape(-1, size)
+
+
+def shard_module(aligned: Aligned, tiling: Tiling) -> Module:
+    """A function from one device's tiles of the operands to its tiles of the results."""
+    shard = _Shard(aligned, tiling)
+    return Module((Function("main", shard.builder.region(shard.operands.values(), shard.reduce())),))
+
+
+class _Shard:
+    def __init__(self, aligned: Aligned, tiling: Tiling) -> None:
+        self.builder, self._whole, self._axes, self._tiling = Builder(), aligned.reduction, aligned.axes, tiling
+        # XLA pads the last tiles of an axis that does not divide evenly.
+        self._sizes = tuple(-(-size // count) for size, count in zip(self._whole.sizes, tiling.counts, strict=True))
+        self._starts = tiling.tiles * np.array(self._sizes, np.int64)
+        self._split = [axis for axis in self._whole.dimensions if tiling.counts[axis] > 1]
+        self.operands = {
+            operand: Value(TensorType(self._shape(axes), operand.element)) for operand, axes in self._axes.items()
+        }
+
+    def reduce(self) -> Sequence[Value]:
+        stages = [replace(s, map=self._local(s.map), finish=self._local(s.finish)) for s in self._whole.stages]
+        if not self._split:
+            return self._build(self._sizes, self._whole.dimensions, stages)
+        carried: Sequence[Value] = ()
+        for stage in stages:
+            # Where order matters, the tiles of an inner axis interleave, so the reduced axes outside it must wait.
+            waiting = [a for a in self._whole.dimensions if a < self._split[-1] and stage.order is not Order.ANY]
+            states = self._partial(stage, carried, waiting)
+            carried = self._merge(stage, [self._gather(state) for state in states], carried, waiting)
+        return carried
+
+    def _partial(self, stage: Stage, carried: Sequence[Value], waiting: Sequence[int]) -> Sequence[Value]:
+        view = whole_view(self._sizes, self._whole.kept)
+
+        def map_(b: Builder) -> Sequence[Value]:
+            state = b.inline(stage.map, [view.load(b, value) for value in carried])
+            for axis in self._split:
+                if self._whole.sizes[axis] % self._tiling.counts[axis]:
+                    remaining = self._own(b, self._whole.sizes[axis] - self._starts[:, axis])
+                    is_real = b.compare("LT", whole_view(self._sizes, [axis]).index(b, I64), remaining)
+                    state = tuple(
+                        b.select(is_real, x, b.literal(i)) for x, i in zip(state, stage.identity, strict=True)
+                    )
+            return state
+
+        finish = build_region([each.type for each in stage.identity], lambda b, *state: state)
+        dimensions = [axis for axis in self._whole.dimensions if axis not in waiting]
+        return self._build(self._sizes, dimensions, [replace(stage, map=build_region((), map_), finish=finish)])
+
+    def _gather(self, state: Value) -> Value:
+        """The state of each device that holds a part of the same results, along a new first axis."""
+        groups = self._tiling.groups(self._split)
+        attributes: dict[str, Attribute] = {
+            "all_gather_dim": 0,
+            "replica_groups": Dense.of(groups, I64),
+            "channel_handle": Verbatim("#stablehlo.channel_handle<handle = 1, type = 1>"),
+            "use_global_device_ids": Verbatim("unit"),
+        }
+        flat = self.builder.reshape(state, (1, state.tensor.size))
+        type_ = TensorType((groups.shape[1], state.tensor.size), state.element)
+        return self.builder.op("stablehlo.all_gather", [flat], [type_], attributes)[0]
+
+    def _merge(
+        self, stage: Stage, states: Sequence[Value], carried: Sequence[Value], waiting: Sequence[int]
+    ) -> Sequence[Value]:
+        """Axis `a` of the box becomes two here: `2a` counts the devices along it, and `2a + 1` is a device's own."""
+        reduced, kept = self._whole.dimensions, self._whole.kept
+        sizes: list[int] = []
+        for axis, (count, size) in enumerate(zip(self._tiling.counts, self._sizes, strict=True)):
+            sizes += count if axis in reduced else 1, size if axis in kept or axis in waiting else 1
+        gathered = whole_view(sizes, [*(2 * axis for axis in reduced), *range(1, len(sizes), 2)])
+        own = whole_view(sizes, [2 * axis + 1 for axis in kept])
+
+        def spread(op: Op, view: View, builder: Builder) -> Value:
+            return with_view(op, View(view.offset, tuple(n for s in view.strides for n in (0, s))), builder)
+
+        def finish(b: Builder, *state: Value) -> Iterable[Value]:
+            return b.inline(map_views(stage.finish, spread), [*state, *(own.load(b, value) for value in carried)])
+
+        merge = replace(
+            stage,
+            map=build_region((), lambda b: [gathered.load(b, state) for state in states]),
+            combine=clone_region(stage.combine, {}),
+            finish=build_region([each.type for each in stage.identity], finish),
+        )
+        return self._build(sizes, [2 * axis + part for axis in reduced for part in (0, 1)], [merge], self._shape(kept))
+
+    def _local(self, region: Region) -> Region:
+        """`region` over this device's tile. Its indices still count over the whole box."""
+
+        def rule(op: Op, view: View, b: Builder) -> Value:
+            if op.name == LOAD:
+                return whole_view(self._sizes, self._axes[op.operands[0]]).load(b, self.operands[op.operands[0]])
+            index, first = with_view(op, view, b), self._starts @ np.array(view.strides, np.int64)
+            return b.apply("add", index, b.convert(self._own(b, first), index.element)) if first.any() else index
+
+        return map_views(region, rule)
+
+    def _own(self, region: Builder, table: Array) -> Value:
+        """In a region, this device's entry of a table of integers."""
+        b = self.builder
+        operands = b.literal(Dense.of(table, I64)), *b.op("stablehlo.partition_id", (), [scalar(UI32)])
+        (entry,) = b.op("stablehlo.dynamic_slice", operands, [TensorType((1,), I64)], {"slice_sizes": (1,)})
+        return whole_view(self._sizes, ()).load(region, entry)
+
+    def _build(
+        self,
+        sizes: Sequence[int],
+        dimensions: Sequence[int],
+        stages: Sequence[Stage],
+        shape: Sequence[int] | None = None,
+    ) -> Sequence[Value]:
+        shape = [size for axis, size in enumerate(sizes) if axis not in dimensions] if shape is None else shape
+        types = tuple(TensorType(tuple(shape), value.element) for value in stages[-1].finish.returns)
+        return Reduction(tuple(sizes), tuple(dimensions), tuple(stages), types, self._whole.xla_reason).build(
+            self.builder
+        )
+
+    def _shape(self, axes: Iterable[int]) -> tuple[int, ...]:
+        return tuple(self._sizes[axis] for axis in axes)

@@ -1,0 +1,59 @@
+"""The options and fixtures that the Python tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+NO_GPU = "JAX finds no GPU; see docs/gpu.md"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=("cpu", "gpu"), default="cpu", help="where the tests run their programs")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
+    config.addinivalue_line("markers", "cpu: tests what only a CPU promises, and runs there whatever --device says")
+    if config.getoption("--device") == "gpu" and not _devices("gpu"):
+        raise pytest.UsageError(f"--device=gpu: {NO_GPU}")
+
+
+def _devices(platform):
+    import jax
+
+    try:
+        return jax.local_devices(backend=platform)
+    except RuntimeError:
+        return []
+
+
+@pytest.fixture(autouse=True)
+def device(request):
+    """The device that this test runs on. It is JAX's default meanwhile, so host arrays go there."""
+    import jax
+
+    marked = [platform for platform in ("gpu", "cpu") if request.node.get_closest_marker(platform)]
+    devices = _devices(marked[0] if marked else request.config.getoption("--device"))
+    if not devices:
+        pytest.skip(NO_GPU)
+    if devices[0] == jax.local_devices()[0]:
+        yield devices[0]
+    else:
+        with jax.default_device(devices[0]):
+            yield devices[0]
+
+
+@pytest.fixture(scope="session")
+def fresh_python():
+    """Runs a script in a new interpreter, with more environment variables, and returns what it printed."""
+
+    def run(script, *arguments, **environment):
+        command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
