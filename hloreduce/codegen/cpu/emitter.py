@@ -1,0 +1,324 @@
+"""A kernel's LLVM IR: the loops over tiles and blocks, the tree of blocks, and *finish*.
+
+Blocks meet in the tree of a binary counter: block `b` is combined with one stored state for each trailing one of `b`.
+A chunk of 2^k blocks is a whole subtree, so cutting the work into chunks for threads leaves the tree as it is.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from hloreduce.codegen.cpu.block import Block, Combiner, States, flatten
+from hloreduce.codegen.cpu.launcher import Phase, handler_llvm
+from hloreduce.codegen.cpu.memory import Memory, pick
+from hloreduce.codegen.cpu.narrowing import narrow_parts
+from hloreduce.codegen.cpu.nest import Nest
+from hloreduce.codegen.cpu.pack import Pack, Point, Reader
+from hloreduce.codegen.cpu.schedule import LANES, Loops, Schedule, ceil_div, whole_vectors
+from hloreduce.codegen.llvm import I64, POINTER, Code, Index, Type, Var, Vars, as_var, constant
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
+
+_SCRATCH, _BEGIN, _END = Var(POINTER, "%scratch"), Var(I64, "%begin"), Var(I64, "%end")
+_MERGE_TASK_BYTES = 1 << 20
+
+
+def emit_kernel(reduction: Reduction, schedule: Schedule) -> str:
+    """A module whose function `handler` is the kernel's XLA FFI handler."""
+    kernel = _Kernel(reduction, schedule)
+    declarations: set[str] = set()
+    phases, functions = [], []
+    for number, (units, grain, body) in enumerate(kernel.phases()):
+        code = Code(declarations)
+        code.each(_BEGIN, _END, partial(body, _Function(kernel, code)))
+        phases.append(Phase(f"phase{number}", units, grain))
+        signature = f"@phase{number}(ptr %buffers, {_SCRATCH}, {_BEGIN}, {_END})"
+        functions.append(f"define internal void {signature} nounwind {{\n{code.text()}\n  ret void\n}}")
+    return "\n\n".join([*functions, handler_llvm(phases, kernel.scratch_bytes), *sorted(declarations)]) + "\n"
+
+
+class _Kernel:
+    """The sizes that follow from a schedule.
+
+    A *slot* holds a state, or the carried values, for a whole tile: one array for each part, with `width` elements for
+    each point across the tile. With chunks, scratch memory has for each tile a slot for each chunk and each stage.
+    """
+
+    def __init__(self, reduction: Reduction, schedule: Schedule) -> None:
+        self.reduction, self.schedule, self.nest = reduction, schedule, Nest.of(reduction)
+        self.loops = Loops.of(self.nest, inner=schedule.inner > 1, unroll=schedule.unroll > 1)
+        self.tiles, self.blocks = self.loops.tiles(schedule.tile), self.loops.blocks(schedule.step, schedule.block)
+        self.chunks = ceil_div(math.prod(self.blocks), schedule.chunk) if schedule.chunk else 0
+        self.rows = schedule.layout == "rows"
+        self.lanes = LANES if self.rows else schedule.lanes
+        self.width = math.lcm(LANES, schedule.inner) if self.rows else schedule.inner
+        self.slot_elements = ceil_div((schedule.tile + 1) * self.width, 64) * 64
+        held = [values for stage in reduction.stages for values in (stage.map.returns, stage.map.arguments)]
+        self.slot_bytes = self.slot_elements * max(sum(value.tensor.nbytes for value in values) for values in held)
+        self.tile_bytes = (self.chunks + len(reduction.stages)) * self.slot_bytes
+        self.scratch_bytes = math.prod(self.tiles) * self.tile_bytes if self.chunks else 0
+
+    def phases(self) -> list[tuple[int, int, Callable[[_Function, Index], None]]]:
+        """For each phase: its units, how many make a task, and what emits one."""
+        tiles, grain = math.prod(self.tiles), self.schedule.grain
+        if not self.reduction.result_types or not self.reduction.result_types[0].size:
+            return []
+        if not self.chunks:
+            return [(tiles, grain or tiles, _Function.whole_tile)]
+        phases: list[tuple[int, int, Callable[[_Function, Index], None]]] = []
+        for number in range(len(self.reduction.stages)):
+            units = tiles * self.chunks
+            phases.append((units, grain or units, partial(_Function.chunk, number=number)))
+            phases.append(
+                (tiles, ceil_div(_MERGE_TASK_BYTES, self.tile_bytes), partial(_Function.merge, number=number))
+            )
+        return phases
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """One stage at work on one tile: where the tile is, and the slots for what is carried in and on."""
+
+    stage: Stage
+    point: Point
+    carried_in: Var
+    carried_on: Var | None
+
+
+class _Function:
+    """Emits one phase."""
+
+    def __init__(self, kernel: _Kernel, code: Code) -> None:
+        self.kernel, self.code, self.schedule, self.loops = kernel, code, kernel.schedule, kernel.loops
+        reduction = kernel.reduction
+
+        def buffer(number: int) -> Var:
+            return code.effect(POINTER, f"load ptr, {code.offset(Var(POINTER, '%buffers'), 'ptr', number)}")
+
+        sources = {s: Memory(code, buffer(n), s.element, constant=True) for n, s in enumerate(reduction.sources)}
+        self.reader = Reader(code, sources)
+        self.results = [Memory(code, buffer(len(sources) + n), t.element) for n, t in enumerate(reduction.result_types)]
+
+    def whole_tile(self, unit: Index) -> None:
+        blocks = math.prod(self.kernel.blocks)
+        stack, total, carried = self._stack(blocks), self._stack(1), self._stack(1 << len(self.kernel.reduction.stages))
+        for number in range(len(self.kernel.reduction.stages)):
+            tile = self._tile(unit, number, carried)
+            self._reduce_blocks(tile, 0, blocks, stack, total)
+            self._finish(tile, total)
+
+    def chunk(self, unit: Index, number: int) -> None:
+        code, kernel, size = self.code, self.kernel, self.schedule.chunk
+        outer, chunk, across = code.digits(unit, [math.prod(kernel.tiles[:-1]), kernel.chunks, kernel.tiles[-1]])
+        index = code.add(code.times(outer, kernel.tiles[-1]), across)
+        scratch = code.offset(_SCRATCH, "i8", code.times(index, kernel.tile_bytes))
+        count = code.at_most(code.add(code.times(chunk, -size), math.prod(kernel.blocks)), size)
+        tile = self._tile(index, number, self._slot(scratch, kernel.chunks))
+        self._reduce_blocks(tile, code.times(chunk, size), count, self._stack(size), self._slot(scratch, chunk))
+
+    def merge(self, unit: Index, number: int) -> None:
+        code, kernel = self.code, self.kernel
+        scratch = code.offset(_SCRATCH, "i8", code.times(unit, kernel.tile_bytes))
+        tile = self._tile(unit, number, self._slot(scratch, kernel.chunks))
+        stack, total, combine = self._stack(kernel.chunks), self._stack(1), Combiner(code, tile.stage)
+
+        def one_chunk(chunk: Index) -> None:
+            push = self._tree(combine, chunk, kernel.chunks, stack, total)
+
+            def one_vector(index: Index) -> None:
+                at = code.times(index, kernel.lanes)
+                push(self._load(self._slot(scratch, chunk), tile.stage.map.returns, at, [0], kernel.lanes), at, [0])
+
+            code.each(0, ceil_div(self.schedule.tile * kernel.width, kernel.lanes), one_vector)
+
+        code.each(0, kernel.chunks, one_chunk)
+        self._finish(tile, total)
+
+    def _stack(self, count: int) -> Var:
+        """Slots enough for the tree of `count` states."""
+        return self.code.allocate(max(1, (count - 1).bit_length()) * self.kernel.slot_bytes)
+
+    def _slot(self, slots: Var, number: Index) -> Var:
+        return self.code.offset(slots, "i8", self.code.times(number, self.kernel.slot_bytes))
+
+    def _parts(self, slot: Var, values: Sequence[Value], at: Index) -> list[Memory]:
+        starts = itertools.accumulate((self.kernel.slot_elements * value.tensor.nbytes for value in values), initial=0)
+        return [
+            Memory(self.code, self.code.offset(slot, "i8", start), value.element).at(at)
+            for value, start in zip(values, starts, strict=False)
+        ]
+
+    def _load(self, slot: Var, values: Sequence[Value], at: Index, starts: Sequence[int], lanes: int) -> States:
+        parts = self._parts(slot, values, at)
+        return [[part.load(range(start, start + lanes)) for part in parts] for start in starts]
+
+    def _store(self, slot: Var, values: Sequence[Value], at: Index, starts: Sequence[int], states: States) -> None:
+        parts = self._parts(slot, values, at)
+        for start, state in zip(starts, states, strict=True):
+            for part, value in zip(parts, state, strict=True):
+                part.store(value, range(start, start + value.type.lanes))
+
+    def _tile(self, index: Index, number: int, carried: Var) -> _Tile:
+        code, loops, stages = self.code, self.loops, self.kernel.reduction.stages
+        *outer, across = code.digits(index, self.kernel.tiles)
+        origin = code.at_most(code.times(across, self.schedule.tile), loops.across.size - self.schedule.tile)
+        point = (*zip(loops.outer_kept, outer, strict=True), (loops.across, origin))
+        carried_on = self._slot(carried, number + 1) if number + 1 < len(stages) else None
+        return _Tile(stages[number], point, self._slot(carried, number), carried_on)
+
+    def _each_strip(self, strip: int, body: Callable[[Index], None]) -> None:
+        """`body` for the first point of each strip of a tile. The last strip steps back so as to end with the tile."""
+        code, tile = self.code, self.schedule.tile
+
+        def one(number: Index) -> None:
+            first = code.times(number, strip)
+            body(code.at_most(first, tile - strip) if tile % strip else first)
+
+        code.each(0, ceil_div(tile, strip), one)
+
+    def _reduce_blocks(self, tile: _Tile, first: Index, count: Index, stack: Var, total: Var) -> None:
+        """Combine `count` blocks into the slot `total`."""
+        code, kernel, schedule, loops, stage = self.code, self.kernel, self.schedule, self.loops, tile.stage
+        combine = Combiner(code, stage)
+        if kernel.rows:
+            pack = Pack(loops.along, min(schedule.step, loops.along.size), loops.inner, schedule.lanes)
+            starts = list(range(0, kernel.width, LANES))
+        else:
+            pack = Pack(loops.across, schedule.strip, loops.inner, schedule.lanes)
+            starts = pack.starts
+        narrow = narrow_parts(stage, kernel.reduction.sizes)
+
+        def one_block(number: Index, across: Index, states: States | None) -> States:
+            *outer, middle, along = code.digits(code.add(first, number), kernel.blocks)
+            point = (*tile.point, *zip(loops.outer_reduced, outer, strict=True), (loops.across, across))
+            parts = self._parts(tile.carried_in, stage.map.arguments, code.times(across, schedule.inner))
+            places = [pack.offsets(start, 0 if kernel.rows else schedule.inner, 1) for start in pack.starts]
+            carried = [[part.load(offsets) for part in parts] for offsets in places]
+            block = Block(
+                self.reader, combine, schedule, loops, pack, carried, narrow, partial(self._prefetch, tile, pack)
+            )
+            states = block.emit(point, middle, along, states)
+            return self._shorten(combine, states) if kernel.rows else states
+
+        def alone(across: Index) -> None:
+            states = combine.identity(len(starts), kernel.lanes)
+            if kernel.reduction.length:
+                states = combine.fold(0, count, states, lambda number, before: one_block(number, across, before))
+            self._store(total, stage.map.returns, code.times(across, kernel.width), starts, states)
+
+        def in_tree(number: Index) -> None:
+            push = self._tree(combine, number, count, stack, total)
+            self._each_strip(
+                schedule.strip,
+                lambda across: push(one_block(number, across, None), code.times(across, kernel.width), starts),
+            )
+
+        if stage.order is Order.FOLD or not kernel.reduction.length:
+            self._each_strip(schedule.strip, alone)
+        else:
+            code.each(0, count, in_tree)
+
+    def _prefetch(self, tile: _Tile, pack: Pack, point: Point) -> None:
+        if not self.schedule.prefetch:
+            return
+        for op in tile.stage.map.ops:
+            view = View.of(op) if op.name == LOAD else None
+            if view is not None and 0 < pack.extent(view) < 8 * pack.size and op.operands[0].tensor.nbytes >= 1 << 20:
+                itemsize = op.result.element.dtype.itemsize
+                memory = self.reader.memory(self.reader.sources[op.operands[0]], view, point)
+                for offset in range(0, (pack.extent(view) + 1) * itemsize, 64):
+                    memory.prefetch((offset + self.schedule.prefetch) // itemsize, 1)
+
+    def _shorten(self, combine: Combiner, states: States) -> States:
+        """A row's vectors, combined lane by lane until they are `width` long."""
+        starts = range(0, self.schedule.lanes, LANES)
+        if len(starts) > 1:
+            states = [
+                [self.code.shuffle(v, v, range(at, at + LANES)) for v in state] for state in states for at in starts
+            ]
+        while len(states) * LANES > self.kernel.width:
+            states = combine(states[: len(states) // 2], states[len(states) // 2 :])
+        return states
+
+    def _tree(
+        self, combine: Combiner, number: Index, count: Index, stack: Var, total: Var
+    ) -> Callable[[States, Index, Sequence[int]], None]:
+        """A function that enters vectors of state `number` of `count` in the tree. The last ends up in `total`."""
+        code, values = self.code, combine.stage.map.returns
+        if count == 1:
+            return lambda states, at, starts: self._store(total, values, at, starts, states)
+
+        def trailing_zeros(bits: Var) -> Var:
+            return code.intrinsic("cttz", bits, constant(Type("i1"), 1))
+
+        following = as_var(code.add(number, 1))
+        is_last = code.compare("eq", following, count)
+        carries = code.binary("and", as_var(number), code.binary("xor", as_var(number), following))
+        levels = code.select(is_last, as_var(number), carries)
+        target = code.select(is_last, total, self._slot(stack, trailing_zeros(following)))
+
+        def push(states: States, at: Index, starts: Sequence[int]) -> None:
+            def one_level(current: Vars) -> tuple[Vars, Var]:
+                earlier = self._load(
+                    self._slot(stack, trailing_zeros(current[0])), values, at, starts, self.kernel.lanes
+                )
+                rest = code.binary("and", current[0], code.binary("sub", current[0], 1))
+                return [rest, *flatten(combine(earlier, combine.regroup(current[1:])))], code.compare("ne", rest, 0)
+
+            def climb() -> States:
+                return combine.regroup(code.repeat([levels, *flatten(states)], one_level)[1:])
+
+            self._store(target, values, at, starts, combine.when(code.compare("ne", levels, 0), states, climb))
+
+        return push
+
+    def _halve_rows(self, combine: Combiner, total: Var) -> None:
+        """Combine neighbouring lanes, over the whole tile at once, until each kept point has one state."""
+        code, width, inner = self.code, self.kernel.width, self.schedule.inner
+        values, starts = combine.stage.map.returns, range(0, width, LANES)
+
+        def side(loaded: States, odd: int) -> States:
+            sources = [(lane // inner * 2 + odd) * inner + lane % inner for lane in range(width)]
+            parts = [dict(enumerate(vectors)) for vectors in zip(*loaded, strict=True)]
+            return [
+                [pick(code, part, [divmod(s, LANES) for s in sources[at : at + LANES]]) for part in parts]
+                for at in starts
+            ]
+
+        def one_pair(pair: Index) -> None:
+            loaded = self._load(total, values, code.times(pair, 2 * width), range(0, 2 * width, LANES), LANES)
+            self._store(total, values, code.times(pair, width), starts, combine(side(loaded, 0), side(loaded, 1)))
+
+        def one_level(level: Index) -> None:
+            last = 0 if self.schedule.tile <= 2 else code.binary("lshr", as_var((self.schedule.tile - 1) // 2), level)
+            code.each(0, code.add(last, 1), one_pair)
+
+        code.each(0, (width // inner).bit_length() - 1, one_level)
+
+    def _finish(self, tile: _Tile, total: Var) -> None:
+        code, kernel, loops, stage = self.code, self.kernel, self.loops, tile.stage
+        if kernel.rows:
+            self._halve_rows(Combiner(code, stage), total)
+        count = min(self.schedule.tile, whole_vectors(loops.inner.size, kernel.lanes))
+        pack = Pack(loops.across, count, loops.inner, kernel.lanes)
+
+        def one_strip(across: Index) -> None:
+            at, point = code.times(across, loops.inner.size), (*tile.point, (loops.across, across))
+            states = self._load(total, stage.map.returns, at, pack.starts, pack.lanes)
+            carried = self._load(tile.carried_in, stage.map.arguments, at, pack.starts, pack.lanes)
+            finished = self.reader.evaluate(
+                stage.finish, [[*s, *c] for s, c in zip(states, carried, strict=True)], pack, point
+            )
+            if tile.carried_on is not None:
+                self._store(tile.carried_on, stage.finish.returns, at, pack.starts, finished)
+                return
+            output = kernel.nest.output
+            for start, values in zip(pack.starts, finished, strict=True):
+                for result, value in zip(self.results, values, strict=True):
+                    self.reader.memory(result, output, point).store(value, pack.view_offsets(start, output))
+
+        self._each_strip(count, one_strip)

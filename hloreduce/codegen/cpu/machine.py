@@ -1,0 +1,95 @@
+"""LLVM IR to machine code, for the host or for a named CPU."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from hloreduce.codegen.cpu.launcher import LAUNCH, launcher_llvm
+
+_LOCK = threading.Lock()  # a target machine is not safe to share between threads
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU to compile for, in LLVM's terms."""
+
+    triple: str
+    cpu: str
+    features: str = ""
+
+    @staticmethod
+    def host() -> Target:
+        """This machine, or the one that `HLOREDUCE_CPU` names if that is set."""
+        return _host(os.environ.get("HLOREDUCE_CPU", ""))
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0].replace("arm64", "aarch64")
+
+    @property
+    def register_bytes(self) -> int:
+        """The size of all vector registers together."""
+        return 32 * 64 if "+avx512f" in self.features or self.cpu == "x86-64-v4" else 16 * 32
+
+
+@functools.cache
+def _host(cpu: str) -> Target:
+    if cpu:
+        return Target(llvm.get_process_triple(), cpu)
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+@functools.cache
+def _target_machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def _parse(text: str, target: Target) -> Any:
+    # A context of its own, since a context never frees the constants and types made in it.
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple = target.triple
+    module.verify()
+    return module
+
+
+def assembly(text: str, target: Target) -> str:
+    with _LOCK:
+        return str(_target_machine(target).emit_assembly(_parse(text, target)))
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(_target_machine(_host("")), use_jit_link=True)
+
+
+def _link(text: str, target: Target, name: str, symbol: str, imports: dict[str, int]) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(_target_machine(target).emit_object(_parse(text, target)))
+    for imported, address in imports.items():
+        builder.import_symbol(imported, address)
+    return builder.add_current_process().export_symbol(symbol).link(_linker(), name)
+
+
+@functools.cache
+def _launcher() -> Any:
+    return _link(launcher_llvm(_host("").architecture), _host(""), LAUNCH, LAUNCH, {})
+
+
+_LOADED: dict[str, Any] = {}  # XLA cannot forget a handler, so its code stays for good
+
+
+def load(text: str, target: Target, name: str) -> int:
+    """The address of the function `handler` of a kernel's module. `name` must tell the module from all others."""
+    with _LOCK:
+        if name not in _LOADED:
+            _LOADED[name] = _link(text, target, name, "handler", {LAUNCH: _launcher()[LAUNCH]})
+        return int(_LOADED[name]["handler"])

@@ -1,0 +1,258 @@
+"""Choosing how a kernel walks its reduction, by rules about sizes and strides.
+
+A kernel loads a *pack* of vectors at a time: `strip` kept points, by `step` reduced points, by all `inner` points of a
+short kept axis. It combines a *block* of packs in registers, and the blocks in a balanced tree. The strips of one
+*tile* go through each block together, and through all stages before the next tile starts.
+
+`step` and `block` fix the tree. Where a stage rounds, they follow from the shape alone, and for rows from the reduced
+sizes alone. All else may follow the machine.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, fields, replace
+
+from hloreduce.codegen.cpu import narrowing
+from hloreduce.codegen.cpu.nest import Axis, Nest, spacing
+from hloreduce.ir.reduction import Order, Reduction
+
+LANES = 16  # on every CPU: LLVM splits a vector that the registers cannot hold
+
+_SHORT_AXIS = 8  # a reduced axis up to this size is unrolled, not spread over lanes
+_CHAIN = 32  # the most roundings one after another, before the tree takes over
+_STREAMS = 8  # distant rows read side by side
+_PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
+_RUN_BYTES = 16 << 10  # read from a row before moving to the next
+_CACHE_BYTES = 256 << 10  # a tile that stays in L2 from one stage to the next
+_SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
+_STACK_BYTES = 256 << 10
+_TASK_BYTES = 128 << 10
+_THREADED_BYTES = 1 << 20  # below this, waking a thread takes longer than the work
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The choices that the emitter obeys. Counts are of points unless they say otherwise."""
+
+    layout: str  # "rows": lanes run along a reduced axis; "columns": along a kept one
+    lanes: int
+    inner: int  # the size of the innermost kept axis if every pack spans it, else 1
+    unroll: int  # the size of the innermost reduced axis if each lane walks it, else 1
+    strip: int
+    step: int
+    block: tuple[int, int]  # points of the next reduced axis out, and steps
+    tile: int
+    chunk: int = 0  # blocks in a unit of work, a power of two; 0 if a unit is a whole tile
+    grain: int = 0  # units in a task; 0 if the calling thread does them all
+    prefetch: int = 0  # bytes ahead
+
+    def __str__(self) -> str:
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        values["block"] = "x".join(map(str, self.block))
+        return " ".join([self.layout, *(f"{name}={value}" for name, value in values.items())])
+
+
+@dataclass(frozen=True)
+class Loops:
+    """The part that each axis plays under a schedule, outermost first. A missing axis has size 1."""
+
+    outer_kept: tuple[Axis, ...]
+    outer_reduced: tuple[Axis, ...]
+    across: Axis  # kept, cut into tiles and strips
+    middle: Axis  # reduced, cut into blocks
+    along: Axis  # reduced, cut into blocks and steps
+    unrolled: Axis
+    inner: Axis
+
+    @staticmethod
+    def of(nest: Nest, *, inner: bool, unroll: bool) -> Loops:
+        kept, reduced = list(nest.kept), list(nest.reduced)
+
+        def take(axes: list[Axis], wanted: bool = True) -> Axis:
+            return axes.pop() if axes and wanted else Axis(1, {})
+
+        innermost, unrolled = take(kept, inner), take(reduced, unroll)
+        across, along, middle = take(kept), take(reduced), take(reduced)
+        return Loops(tuple(kept), tuple(reduced), across, middle, along, unrolled, innermost)
+
+    def tiles(self, tile: int) -> list[int]:
+        """The box of tiles."""
+        return [*(axis.size for axis in self.outer_kept), ceil_div(self.across.size, tile)]
+
+    def blocks(self, step: int, block: tuple[int, int]) -> list[int]:
+        """The box of blocks. Points left over from whole steps go with the last block of their row."""
+        counts = ceil_div(self.middle.size, block[0]), max(1, ceil_div(self.along.size // step, block[1]))
+        return [*(axis.size for axis in self.outer_reduced), *counts]
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What the rules need to know of the regions."""
+
+    rounds: bool
+    chained: bool
+    cost: int  # instructions for one vector, in the dearest stage
+    loop_bytes: int  # a lane's state in registers
+    widest_bytes: int  # its widest part, or the main input's element if that is wider
+    state_bytes: int  # a lane's state in memory
+    itemsize: int
+
+    @staticmethod
+    def of(reduction: Reduction, nest: Nest) -> _Work:
+        stages = reduction.stages
+        parts = [narrowing.part_bytes(stage, narrowing.narrow_parts(stage, reduction.sizes)) for stage in stages]
+        itemsize = nest.streams[0].itemsize if nest.streams else 4
+        return _Work(
+            rounds=any(map(narrowing.rounds, stages)),
+            chained=len(stages) > 1,
+            cost=max(1, *(narrowing.cost(stage.map) + narrowing.cost(stage.combine) for stage in stages)),
+            loop_bytes=max(map(sum, parts)),
+            widest_bytes=max(itemsize, *map(max, parts)),
+            state_bytes=max(sum(part.type.nbytes for part in stage.identity) for stage in stages),
+            itemsize=itemsize,
+        )
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def whole_vectors(inner: int, lanes: int) -> int:
+    """The fewest points that fill whole vectors, when each brings `inner` lanes."""
+    return lanes // math.gcd(inner, lanes)
+
+
+def plan(reduction: Reduction, register_bytes: int) -> Schedule:
+    """The schedule for a CPU with `register_bytes` of vector registers in all."""
+    nest = Nest.of(reduction)
+    work = _Work.of(reduction, nest)
+    rows, loops = _choose_layout(nest)
+    schedule = (_rows if rows else _columns)(nest, loops, work, register_bytes)
+    return _share_out(nest, loops, work, _choose_tile(nest, loops, work, schedule))
+
+
+def _choose_layout(nest: Nest) -> tuple[bool, Loops]:
+    """Lay the lanes along whichever axes are nearest in memory."""
+    unroll = bool(nest.reduced) and nest.reduced[-1].size <= _SHORT_AXIS
+    plain, packed = (Loops.of(nest, inner=inner, unroll=unroll) for inner in (False, True))
+    along = spacing(plain.along, nest.streams)
+    can_spread = nest.order is not Order.FOLD and plain.along.size > _SHORT_AXIS
+    if can_spread and (not nest.kept or along < spacing(plain.across, nest.streams)):
+        return True, plain
+    size = packed.inner.size
+    if size >= LANES or size // math.gcd(size, LANES) > _SHORT_AXIS:
+        return False, plain
+    if nest.order is Order.ANY and plain.along.size >= LANES and along <= spacing(packed.across, nest.streams):
+        return True, packed
+    return False, packed if packed.across.size > 1 else plain
+
+
+def _lanes(work: _Work, extent: int) -> int:
+    """A cache line of narrow elements, if the axis is that long."""
+    lanes = max(LANES, 64 // work.widest_bytes)
+    while lanes > LANES and lanes > extent:
+        lanes //= 2
+    return lanes
+
+
+def _most_vectors(work: _Work, lanes: int, unroll: int, register_bytes: int) -> int:
+    return max(1, min(register_bytes // 2 // (work.loop_bytes * lanes), _PACK_COST // (work.cost * unroll)))
+
+
+def _rows(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Schedule:
+    length, inner, unroll = loops.along.size, loops.inner.size, loops.unrolled.size
+    fixed = work.rounds or nest.order is Order.KEPT
+    lanes = LANES if fixed else _lanes(work, length)
+    step = whole_vectors(inner, lanes)
+    if nest.order is Order.KEPT:
+        vectors, least_steps = 8 // (1 << (unroll - 1).bit_length()), 1  # each pack ends in a tree across its lanes
+    elif work.rounds:
+        vectors, least_steps = 2 if unroll == 1 else 1, 4
+    else:
+        vectors, least_steps = min(4, _most_vectors(work, lanes, unroll, register_bytes)), 8
+    while 2 * step * inner <= vectors * lanes and 2 * step * least_steps <= length:
+        step *= 2
+    steps = (_CHAIN if work.rounds else narrowing.MOST_STEPS) // unroll
+    middle = min(_STREAMS, steps // ceil_div(length, step), loops.middle.size)
+    return Schedule("rows", lanes, inner, unroll, 1, step, (max(1, middle), steps), 1)
+
+
+def _columns(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Schedule:
+    width, inner, unroll = loops.across.size, loops.inner.size, loops.unrolled.size
+    lanes = _lanes(work, width * inner)
+    least = whole_vectors(inner, lanes)
+    most = max(1, min(6, _most_vectors(work, lanes, unroll, register_bytes)) * lanes // (least * inner))
+    if loops.along.size == 1:
+        most = 1  # nothing accumulates, so there is no latency to hide
+    needed = ceil_div(width, least)
+    strip = least * (min(4, most) if needed > 4 * most else ceil_div(needed, ceil_div(needed, most)))
+    if nest.order is Order.FOLD:
+        block = loops.middle.size, loops.along.size
+    else:
+        distant = spacing(loops.along, nest.streams) > 8 * LANES and loops.along.size > 2 * _STREAMS
+        rows = _STREAMS * min(4, max(1, work.state_bytes // work.itemsize)) if not work.rounds else _STREAMS
+        steps = max(1, (rows if distant else _CHAIN) // unroll)
+        block = max(1, min(min(steps, _STREAMS) // loops.along.size, loops.middle.size)), steps
+    return Schedule("columns", lanes, inner, unroll, min(strip, width), 1, block, 1)
+
+
+def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Schedule:
+    rows = schedule.layout == "rows"
+    pitch = spacing(loops.across, nest.streams)
+    point_bytes = work.itemsize * (schedule.inner if math.isinf(pitch) else int(pitch))
+    column_bytes = nest.length * schedule.inner * work.itemsize
+    slots = math.prod(loops.blocks(schedule.step, schedule.block)).bit_length() + 1
+    slot_bytes = work.state_bytes * (math.lcm(LANES, schedule.inner) if rows else schedule.inner)
+    tile = min(_RUN_BYTES // point_bytes, _STACK_BYTES // (slots * slot_bytes), _RUN_BYTES // slot_bytes)
+    if work.chained and _CACHE_BYTES // column_bytes * point_bytes >= 512:
+        tile = min(tile, _CACHE_BYTES // column_bytes)
+    elif work.chained and ceil_div(4096, point_bytes) * column_bytes <= _SHARED_CACHE_BYTES:
+        tile = min(tile, ceil_div(4096, point_bytes))
+    if nest.length < _least_chunk(work):
+        # Too few rows to share out, so the threads must share the columns.
+        tile = min(tile, max(1024 // point_bytes, _task_bytes(nest, work) // column_bytes))
+    return replace(
+        schedule, tile=_even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
+    )
+
+
+def _even_tile(size: int, most: int, multiple: int) -> int:
+    """A tile of up to `most` points that wastes least, given that the last one steps back to end with the axis."""
+    if size <= max(most, multiple):
+        return size
+    most = max(1, most // multiple)
+    candidates = (count * multiple for count in range(most, most // 2, -1))
+    return min(candidates, key=lambda tile: ceil_div(size, tile) * (tile + most * multiple / 128))
+
+
+def _least_chunk(work: _Work) -> int:
+    """The fewest points whose partial state is small beside them."""
+    return 128 * max(1, work.state_bytes // work.itemsize)
+
+
+def _bytes(nest: Nest, work: _Work) -> int:
+    """The work of the whole kernel, as the bytes that a plain sum would read in the same time."""
+    return nest.points * max(work.itemsize, work.cost // 2) + nest.points // nest.length * work.state_bytes
+
+
+def _task_bytes(nest: Nest, work: _Work) -> int:
+    return max(_TASK_BYTES, _bytes(nest, work) // (32 * (os.cpu_count() or 1)))
+
+
+def _share_out(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Schedule:
+    total, task = _bytes(nest, work), _task_bytes(nest, work)
+    if total < _THREADED_BYTES:
+        return schedule
+    tiles, blocks = math.prod(loops.tiles(schedule.tile)), math.prod(loops.blocks(schedule.step, schedule.block))
+    tile_bytes = nest.length * schedule.tile * schedule.inner * work.itemsize
+    stays_in_cache = work.chained and tile_bytes <= _SHARED_CACHE_BYTES and tiles >= 4 * (os.cpu_count() or 1)
+    chunk = 0
+    if total // tiles > 2 * task and nest.order is not Order.FOLD and not stays_in_cache:
+        least = _least_chunk(work) * (LANES if schedule.layout == "rows" else 1)
+        chunk = max(blocks * tiles * task // total, ceil_div(least * blocks, nest.length))
+        chunk = 1 << (chunk - 1).bit_length()
+        chunk = chunk if chunk < blocks else 0
+    units = tiles * (ceil_div(blocks, chunk) if chunk else 1)
+    return replace(schedule, chunk=chunk, grain=max(1, units * task // total))

@@ -1,0 +1,80 @@
+"""`exp` and `log` on vectors of f32 or f64, within 2 ULP. LLVM would call the C library once for each lane."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hloreduce.codegen.llvm import Code, Var, constant
+
+
+class _Format(NamedTuple):
+    integer: str
+    mantissa: int
+    bias: int
+    ln2_high: float  # short enough that its product with any exponent is exact
+    ln2_low: float
+    largest_exp: float  # the greatest argument whose exponential is finite
+    exp_degree: int
+    log_terms: int
+
+
+_FORMATS = {
+    "float": _Format("i32", 23, 127, 0.693145751953125, 1.4286068203094173e-06, 88.72283172607422, 7, 4),
+    "double": _Format("i64", 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 709.782712893384, 13, 10),
+}
+
+
+def _polynomial(code: Code, x: Var, coefficients: Sequence[float]) -> Var:
+    result = constant(x.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = code.intrinsic("fma", result, x, coefficient)
+    return result
+
+
+def exp(code: Code, x: Var) -> Var:
+    """2^n * e^r, where x = n * ln 2 + r."""
+    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
+    least_exponent = 1 - form.bias - form.mantissa
+    floor = constant(x.type, (least_exponent - 2) * math.log(2))
+    clamped = code.select(code.compare("ogt", x, floor), x, floor)
+    # Adding this constant rounds to an integer, and leaves that integer in the low bits.
+    rounder = 1.5 * 2.0**form.mantissa
+    shifted = code.intrinsic("fma", clamped, 1 / math.log(2), rounder)
+    n = code.binary("fsub", shifted, rounder)
+    r = code.intrinsic("fma", n, -form.ln2_low, code.intrinsic("fma", n, -form.ln2_high, clamped))
+    power = _polynomial(code, r, [1 / math.factorial(k) for k in range(form.exp_degree + 1)])
+    exponent = code.binary("shl", code.cast("bitcast", shifted, form.integer), form.mantissa)
+    bits = code.binary("add", code.cast("bitcast", power, form.integer), exponent)
+    # A multiplication with a subnormal result is ten times slower on some CPUs, so count its units as an integer.
+    units = code.cast("bitcast", code.binary("add", bits, -least_exponent << form.mantissa), scalar)
+    rounded = code.cast("bitcast", code.binary("fadd", units, 2.0**form.mantissa), form.integer)
+    subnormal = code.binary("sub", rounded, (form.bias + form.mantissa) << form.mantissa)
+    bits = code.select(code.compare("slt", bits, 1 << form.mantissa), subnormal, bits)
+    beyond = code.compare("ugt", x, form.largest_exp)
+    return code.select(beyond, code.binary("fadd", x, math.inf), code.cast("bitcast", bits, scalar))
+
+
+def log(code: Code, x: Var) -> Var:
+    """n * ln 2 + log(1 + f), with 1 + f within a factor sqrt(2) of 1, and log(1 + f) = 2 atanh(f / (2 + f))."""
+    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
+    tiny = code.compare("olt", x, 2.0 ** (1 - form.bias))
+    bits = code.cast("bitcast", code.select(tiny, code.binary("fmul", x, 2.0**form.mantissa), x), form.integer)
+    root_half = code.cast("bitcast", constant(x.type, math.sqrt(0.5)), form.integer)
+    exponent = code.binary("ashr", code.binary("sub", bits, root_half), form.mantissa)
+    mantissa = code.cast("bitcast", code.binary("sub", bits, code.binary("shl", exponent, form.mantissa)), scalar)
+    n = code.cast("sitofp", code.resize(exponent, "i32"), scalar)
+    n = code.select(tiny, code.binary("fsub", n, form.mantissa), n)
+    f = code.binary("fsub", mantissa, 1)
+    s = code.binary("fdiv", f, code.binary("fadd", f, 2))
+    z = code.binary("fmul", s, s)
+    half_square = code.binary("fmul", code.binary("fmul", f, 0.5), f)
+    series = _polynomial(code, z, [2 / (2 * k + 3) for k in range(form.log_terms)])
+    small = code.intrinsic(
+        "fma", s, code.intrinsic("fma", z, series, half_square), code.binary("fmul", n, form.ln2_low)
+    )
+    result = code.intrinsic("fma", n, form.ln2_high, code.binary("fadd", code.binary("fsub", small, half_square), f))
+    result = code.select(code.compare("oeq", x, math.inf), x, result)
+    result = code.select(code.compare("oeq", x, 0), -math.inf, result)
+    return code.select(code.compare("ult", x, 0), math.nan, result)
