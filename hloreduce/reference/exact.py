@@ -7,19 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hloreduce.ir.types import ELEMENT_TYPES, Array, ElementType, Kind
+from hloreduce.ir.types import Array, ElementType
 from hloreduce.reference.conversions import compact, convert, pointwise
 from hloreduce.reference.trees import in_pairs
 
 
 def exact_sum(x: Array, first: Array, dimensions: Sequence[int], element: ElementType) -> Array:
     """The sum of `first` and of `x` over `dimensions`, which stay as ones, rounded once into `element`."""
-    if element.kind is Kind.COMPLEX:
-        part = ELEMENT_TYPES[f"f{element.bits // 2}"]
-        result = exact_sum(x.real, first.real, dimensions, part).astype(element.dtype)
-        result.imag = exact_sum(x.imag, first.imag, dimensions, part)
-        return result
-
     # Every finite term is a whole multiple of 2 ** unit.
     unit = min(int(np.frexp(_finite(compact(terms)))[1].min(initial=0)) for terms in (x, first)) - 53
 
@@ -40,7 +34,9 @@ def exact_sum(x: Array, first: Array, dimensions: Sequence[int], element: Elemen
         ]
 
     def rounded(total: int, special: float) -> float:
-        return _to_float(int(total), unit, odd=element.bits < 64) if total and math.isfinite(special) else special
+        if not math.isfinite(special):
+            return special if special == special else math.nan  # one NaN, whatever the order
+        return _to_float(int(total), unit, odd=element.bits < 64) if total else special
 
     first_state, states = ([pointwise(split, [terms]) for split in (multiples, specials)] for terms in (first, x))
     totals = in_pairs(add, first_state, states, dimensions)

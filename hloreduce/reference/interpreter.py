@@ -146,7 +146,7 @@ def _broadcast(op: Op, x: Array) -> Array:
 
 def _slice(op: Op, x: Array) -> Array:
     bounds = (op.attributes[name] for name in ("start_indices", "limit_indices", "strides"))
-    return x[(*map(slice, *bounds), ...)]
+    return np.asarray(x[tuple(map(slice, *bounds))])
 
 
 def _tuple_element(op: Op, members: tuple[Any, ...]) -> Any:

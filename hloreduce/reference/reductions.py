@@ -95,13 +95,17 @@ def _exact_parts(combine: Region, op: Op) -> list[int]:
         for i, value in enumerate(combine.returns)
         if (add := producers.get(value))
         and add.name == "stablehlo.add"
-        and rounds(add)
+        and value.element.kind in Kind.FLOAT | Kind.QUANTIZED
         and set(add.operands) == set(combine.arguments[i::count])
     ]
     rest = prune(replace(combine, returns=tuple(value for i, value in enumerate(combine.returns) if i not in sums)))
     for inner in rest.walk():
         if rounds(inner):
-            what = "a float product" if inner.name == "stablehlo.multiply" else f"a body with a float {inner.name}"
+            what = (
+                "a float product"
+                if inner.name == "stablehlo.multiply"
+                else f"a body with {inner.name} on {inner.results[0].type}"
+            )
             raise Error(f"{what} cannot be made exact: its result depends on the order", op.location)
     return sums
 

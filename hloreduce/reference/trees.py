@@ -32,7 +32,7 @@ def left_fold(combine: Combine, first: list[Array], states: list[Array], dimensi
     for point in np.ndindex(*(states[0].shape[axis] for axis in axes)):
         for axis, at in zip(axes, point, strict=True):
             index[axis] = slice(at, at + 1)
-        total = combine(total, [x[(*index, ...)] for x in states])
+        total = combine(total, [np.asarray(x[tuple(index)]) for x in states])
     return total
 
 

@@ -1,0 +1,48 @@
+"""What the adapters share: running a program that they build, and a scan for an extreme element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.named import reduced_shape
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.types import I32, TensorType
+from hloreduce.library.chain import Chain
+from hloreduce.library.combiners import first_extremum
+from hloreduce.runtime.named import CACHE_SIZE, Call, module_of, tensor_type
+
+
+def run(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], *arrays: Any) -> Sequence[Any]:
+    """The results of the program `body(*options, builder, *arguments)`, compiled once for each signature."""
+    return _compile(body, options, tuple((array.shape, array.dtype) for array in arrays))(*arrays)
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _compile(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], signature: tuple[Any, ...]) -> Call:
+    from hloreduce.runtime import primitive
+
+    module = module_of([tensor_type("x", *each) for each in signature], functools.partial(body, *options))
+    return primitive.jitted(module, "reduce", backend="tuned", exact=False)
+
+
+def scan(
+    builder: Builder,
+    x: Value,
+    axes: Sequence[int],
+    enter: Callable[[Builder, Value, Value], Sequence[Value]],
+    *,
+    largest: bool,
+) -> tuple[Value, ...]:
+    """The extreme values and their 32-bit indices, with `axes` kept as ones.
+
+    Each pair of an element and its index goes through `enter` first. A NaN beats any number, and the
+    lower index wins a tie.
+    """
+    chain = Chain(builder, x.shape, axes)
+    monoid = first_extremum(x.element, I32, largest=largest)
+    chain.stage(lambda b: enter(b, chain.element(b, x), chain.index(b, I32)), [monoid], lambda b, *state: state)
+    shape = reduced_shape(x.shape, axes, True)
+    return chain.build([TensorType(shape, x.element), TensorType(shape, I32)])

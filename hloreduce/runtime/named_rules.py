@@ -1,0 +1,99 @@
+"""What JAX's transformations need of a named reduction: a form to differentiate, and a form with a batch axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from hloreduce.ir.named import POSITIONS, TRUTHS, NamedReduction, reduced_shape
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.types import Kind, TensorType
+
+
+def batch(
+    named: NamedReduction,
+    compile_: Callable[[NamedReduction], Callable[..., Sequence[Any]]],
+    arrays: Sequence[Any],
+    mapped: Sequence[bool],
+) -> Sequence[Any] | None:
+    """One reduction with one more kept axis, for arrays of which those `mapped` have a new leading axis."""
+    if not mapped[0]:
+        return None
+    x, *operands = arrays
+    for i, name in enumerate(named.operands):
+        if mapped[i + 1]:
+            rank = named.input.tensor.rank if name == "where" else named.result_types[0].rank
+            operands[i] = jnp.expand_dims(operands[i], range(1, rank + 2 - operands[i].ndim))
+    values = zip(named.operands.items(), operands, strict=True)
+    larger = replace(
+        named,
+        input=Value(TensorType(x.shape, named.input.element)),
+        dimensions=tuple(axis + 1 for axis in named.dimensions),
+        result_types=tuple(TensorType((x.shape[0], *type_.shape), type_.element) for type_ in named.result_types),
+        operands={name: Value(TensorType(array.shape, value.element)) for (name, value), array in values},
+    )
+    return compile_(larger)(x, *operands)
+
+
+def in_jax_numpy(named: NamedReduction, x: Any, *arrays: Any) -> list[Any]:
+    """The same function as `named`, for its derivative alone. Results that have none are zeros."""
+    results = [jnp.zeros(type_.shape, type_.element.dtype) for type_ in named.result_types]
+    result = named.result_types[0]
+    if result.element.kind is not Kind.FLOAT or named.kind in POSITIONS + TRUTHS:
+        return results
+    real = jnp.float64 if 64 in (result.element.bits, named.input.element.bits) else jnp.float32
+    kept = reduced_shape(x.shape, named.dimensions, True)
+    given = dict(zip(named.operands, arrays, strict=True))
+    mask = given.pop("where", True)
+    given = {name: jnp.broadcast_to(value.astype(real), result.shape).reshape(kept) for name, value in given.items()}
+
+    x = x.astype(real)
+    if "scale" in given:
+        x = (x - given["zero_point"]) * given["scale"]
+    if named.nan == "omit":
+        mask = mask & ~jnp.isnan(x)
+    value = _value(named, x, mask, given.get("initial"))
+    if "alpha" in given:
+        value = value * given["alpha"]
+    if "beta" in given:
+        unread = (given["beta"] == 0) & ~jnp.isfinite(given["prior"])
+        value = value + given["beta"] * jnp.where(unread, 0, given["prior"])
+    return [value.reshape(result.shape).astype(result.element.dtype), *results[1:]]
+
+
+def _value(named: NamedReduction, x: Any, mask: Any, initial: Any) -> Any:
+    kind, axes = named.kind, named.dimensions
+
+    def filled(values: Any, fill: float) -> Any:
+        return values if mask is True else jnp.where(mask, values, fill)
+
+    def total(values: Any) -> Any:
+        return jnp.sum(values, axes, keepdims=True)
+
+    def largest(values: Any) -> Any:
+        return jnp.max(filled(values, -jnp.inf), axes, keepdims=True, initial=-jnp.inf)
+
+    if kind == "logsumexp":
+        return jax.nn.logsumexp(filled(x, -jnp.inf), axes, keepdims=True)
+    if kind == "prod":
+        return jnp.prod(filled(x, 1), axes, keepdims=True) * (1 if initial is None else initial)
+    if kind in ("min", "max", "absmax"):
+        sign = -1 if kind == "min" else 1
+        key: Callable[[Any], Any] = jnp.abs if kind == "absmax" else lambda values: sign * values
+        return sign * (largest(key(x)) if initial is None else jnp.fmax(largest(key(x)), key(initial)))
+
+    x = filled(x, 0)
+    if kind == "norm2":
+        scale = jax.lax.stop_gradient(largest(jnp.abs(x)))
+        zero = scale <= 0  # the norm has no derivative there; 0 is the usual choice
+        return jnp.where(zero, 0, scale * jnp.sqrt(total(jnp.square(x / jnp.where(zero, 1, scale))) + zero))
+    if kind in ("mean", "var"):
+        count = named.length if mask is True else total(jnp.broadcast_to(mask, x.shape).astype(x.dtype))
+        mean = total(x) / jnp.maximum(count, 1.0)
+        return mean if kind == "mean" else total(jnp.square(filled(x - mean, 0))) / (count - named.ddof)
+    terms = x if kind == "sum" else jnp.abs(x) if kind == "norm1" else jnp.square(x)
+    return total(terms) + (0 if initial is None else initial)
