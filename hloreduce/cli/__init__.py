@@ -1,0 +1,1 @@
+"""The command-line tools. Nothing here is public but the commands."""

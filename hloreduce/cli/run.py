@@ -1,0 +1,173 @@
+"""`hloreduce-run`: run the functions of MLIR files and print, write or check their results."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+from hloreduce import reference, syntax
+from hloreduce.cli import array_files, values
+from hloreduce.cli.common import report, run_main
+from hloreduce.cli.run_options import parse_options
+from hloreduce.ir.attributes import symbols_in
+from hloreduce.ir.checks import Check
+from hloreduce.ir.diagnostics import Error, Location, suggestion
+from hloreduce.ir.nodes import Function, Module
+from hloreduce.ir.types import Array, ElementType, Kind
+from hloreduce.runtime.executable import Executable, compile
+
+_BENCHMARK_SECONDS = 0.5
+
+
+def main() -> int:
+    return run_main(lambda: run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Do what a command line asks, and return the exit status."""
+    runner = _Runner(parse_options(arguments))
+    for path in runner.options.files:
+        with runner.going_on():
+            runner.run_file(path)
+    return 1 if runner.failures else 0
+
+
+class _Runner:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.failures = 0
+        self._written: set[str] = set()
+
+    @contextlib.contextmanager
+    def going_on(self, location: Location | None = None) -> Iterator[None]:
+        """Report a failure, at `location` if it names no place of its own, and carry on after the block."""
+        try:
+            yield
+        except (Error, MemoryError) as error:
+            failure = error if isinstance(error, Error) else Error("out of memory")
+            report(Error(failure.message, failure.location or location))
+            self.failures += 1
+
+    def run_file(self, path: str) -> None:
+        text, name = syntax.read(path), "<stdin>" if path == "-" else path
+        failures, found = self.failures, False
+        seen: list[str] = []
+        for chunk, line in syntax.split(text) if self.options.split_input_file else [(text, 1)]:
+            with self.going_on(Location(name, line, 1)):
+                module = syntax.parse(chunk, name, first_line=line)
+                if self.options.print_mlir:
+                    report(module)
+                seen += (function.name for function in module.functions)
+                for function in self._chosen(module):
+                    found = True
+                    with self.going_on(function.location):
+                        self._run_function(module, function)
+        if not found and self.failures == failures:
+            wanted = self.options.function
+            listed = f"; it has {', '.join(seen[:10])}{', ...' if seen[10:] else ''}" if seen else ""
+            missing = f"function '{wanted}'{suggestion(wanted, seen) or listed}" if wanted else "public function to run"
+            raise Error(f"the file has no {missing}", Location(name, 1, 1))
+
+    def _chosen(self, module: Module) -> list[Function]:
+        if wanted := self.options.function:
+            named = {function.name: function for function in module.functions}
+            spellings = wanted, wanted.removeprefix("@"), wanted.removeprefix(f"{module.name or 'module'}.")
+            return [named[spelling] for spelling in spellings if spelling in named][:1]
+        public = [f for f in module.functions if f.public and not f.name.startswith("__")]
+        if not self.options.export_all:
+            public = [f for f in public if "iree.module.export" in f.attributes]
+        # Hand-written files seldom mark a helper private. One that the inputs cannot be meant for is not an entry.
+        called = {name for op in module.walk() for name in symbols_in(op.attributes)} if public[1:] else set()
+        return [f for f in public if f.name not in called or len(f.body.arguments) == len(self.options.input)]
+
+    def _run_function(self, module: Module, function: Function) -> None:
+        options = self.options
+        start = time.perf_counter()
+        executable = compile(module, function.name, backend=options.backend, device=options.device, exact=options.exact)
+        given = array_files.read_arrays("--input", options.input, executable.argument_types)
+        inputs = [array for array in given if array is not None]
+        expected = array_files.read_arrays("--expected_output", options.expected_output, executable.result_types)
+        flag, count = ("--expected_output", len(expected)) if expected else ("--output", len(options.output))
+        if count not in (0, len(executable.result_types)):
+            raise Error(f"'{function.name}' has {len(executable.result_types)} results, but {flag} gives {count}")
+
+        if options.explain and (remarks := executable.explain(*inputs)):
+            report(remarks)
+        if not options.run:
+            return
+        print(f"EXEC @{function.name}", flush=True)
+        results = executable.fetch(*inputs)
+        first_seconds = time.perf_counter() - start
+        if expected:
+            self._compare(results, expected)
+        else:
+            for result, where in zip(results, options.output or ["-"] * len(results), strict=True):
+                self._put(result, where)
+        if options.benchmark:
+            report(f"benchmark @{function.name}: {_benchmark(executable, inputs, first_seconds)}")
+
+    def _format(self, array: Array) -> str:
+        options = self.options
+        return values.format_value(array, all_digits=options.all_digits, limit=options.output_max_element_count)
+
+    def _put(self, result: Array, where: str) -> None:
+        if where == "-":
+            print(self._format(result))
+        elif where:
+            path, append = where[1:], where.startswith("+")
+            if path in self._written and not append:
+                raise Error(f"'{path}' already holds a result; choose one --function, or append with --output=+FILE")
+            array_files.write_array(path, result, append=append)
+            self._written.add(path)
+
+    def _compare(self, results: Sequence[Array], expected: Sequence[Array | None]) -> None:
+        failures = []
+        for index, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+            if wanted is None:
+                continue
+            types = values.type_of(result), values.type_of(wanted)
+            if types[0] == types[1]:
+                failure = reference.check_failure(self._check(types[0].element), result, wanted)
+            else:
+                failure = "the type is {}, but {} is expected".format(*map(values.format_type, types))
+            if failure is not None:
+                print(f"[FAILED] result[{index}]: {failure}")
+                print(f"  expected:\n{self._format(wanted)}\n  actual:\n{self._format(result)}")
+                failures.append(f"result {index} is not the expected output: {failure}")
+        if failures:
+            raise Error(failures[0])
+        print("[SUCCESS] all function outputs matched their expected values.")
+
+    def _check(self, element: ElementType) -> Check:
+        options = self.options
+        if options.equality_mode == "exact" or element.kind not in Kind.FLOAT | Kind.COMPLEX:
+            return Check("bits")
+        name = f"f{element.bits // 2}" if element.kind is Kind.COMPLEX else element.name
+        return Check("near", getattr(options, f"expected_{name}_threshold", 0.0), options.expected_rtol)
+
+
+def _benchmark(executable: Executable, inputs: Sequence[Array], first_seconds: float) -> str:
+    """Time whole calls, with the inputs already on the device."""
+    placed = executable.place(*inputs)
+    times: list[float] = []
+    end = time.perf_counter() + _BENCHMARK_SECONDS
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        results = executable(*placed)
+        for result in results if isinstance(results, tuple) else (results,):
+            if hasattr(result, "block_until_ready"):
+                result.block_until_ready()
+        times.append(time.perf_counter() - start)
+    median, size = statistics.median(times), sum(array.nbytes for array in inputs)
+    speed = f", {size / median / 1e9:.3g} GB/s of input" if size else ""
+    repeated = f"median {_duration(median)}, best {_duration(min(times))} over {len(times)} calls{speed}"
+    return f"{repeated}; compiling and the first call took {_duration(first_seconds)}"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.1f} {unit}" if seconds * scale >= 10 else f"{seconds * scale:.2f} {unit}"
