@@ -1,0 +1,206 @@
+"""The constraints on `reduce`, `reduce_window` and `hloreduce.reduction`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from hloreduce.ir import limits
+from hloreduce.ir.attributes import ArrayAttr, Dense
+from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.reduction import INDEX, LOAD, Order, Reduction, View
+from hloreduce.ir.types import DYNAMIC, I64, ElementType, Kind, QuantizedType, TensorType, Type, scalar
+
+
+def compatible(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two shapes can turn out to be the same."""
+    return a == b or (len(a) == len(b) and all(m == n or DYNAMIC in (m, n) for m, n in zip(a, b, strict=True)))
+
+
+def listed(items: Iterable[Value | Type]) -> str:
+    """The types of some values, for a message."""
+    return f"({', '.join(str(item.type if isinstance(item, Value) else item) for item in items)})"
+
+
+def verify_reduce(op: Op) -> None:
+    source = _verify_operands(op, "reduce", count="c3", shape="c1", element="c2")
+    dimensions = op.attributes["dimensions"]
+    for i, dimension in enumerate(dimensions):
+        if not 0 <= dimension < source.rank:
+            expected = {0: "no dimensions", 1: "0", 2: "0 or 1"}.get(source.rank, f"0 to {source.rank - 1}")
+            message = f"dimension {dimension} is out of range for {source}; expected {expected} [reduce_c4]"
+            raise Error(message, op.location)
+        if dimension in dimensions[:i]:
+            raise Error(f"dimension {dimension} is listed twice [reduce_c5]", op.location)
+    shape = tuple(size for axis, size in enumerate(source.shape) if axis not in dimensions)
+    _verify_results(op, shape, _verify_body(op, "reduce_c6"), "reduce_c7", "reduce_c8")
+
+
+def verify_reduce_window(op: Op) -> None:
+    source = _verify_operands(op, "reduce_window", count="c1", shape="c2", element="c3")
+    lists = []
+    for i, name in enumerate(("window_dimensions", "window_strides", "base_dilations", "window_dilations")):
+        values = op.attributes.get(name, (1,) * source.rank)
+        if len(values) != source.rank:
+            raise Error(f"'{name}' needs an entry for each axis of {source} [reduce_window_c{4 + 2 * i}]", op.location)
+        if any(value < 1 for value in values):
+            raise Error(f"'{name}' must be positive, not {list(values)} [reduce_window_c{5 + 2 * i}]", op.location)
+        lists.append(values)
+    padding_type = TensorType((source.rank, 2), I64)
+    padding = op.attributes.get("padding", Dense.splat(0, padding_type))
+    if padding.type != padding_type:
+        raise Error(f"'padding' must be {padding_type}, not {padding.type} [reduce_window_c12]", op.location)
+    shape, padded_shape = [], []
+    for size, (low, high), window, stride, base, gap in zip(source.shape, padding.array.tolist(), *lists, strict=True):
+        padded, span = low + max((size - 1) * base + 1, 0) + high, (window - 1) * gap + 1
+        shape.append(DYNAMIC if size == DYNAMIC else max((padded - span) // stride + 1, 0))
+        padded_shape.append(padded)
+    limits.check_tensor(TensorType(tuple(padded_shape), source.element), op.location)
+    _verify_results(op, tuple(shape), _verify_body(op, "reduce_window_c13"), "reduce_window_c15", "reduce_window_c16")
+
+
+def _verify_operands(op: Op, name: str, *, count: str, shape: str, element: str) -> TensorType:
+    """Returns the type of the first input, with every size that any input knows."""
+    n = len(op.results)
+    if n == 0 or len(op.operands) != 2 * n:
+        found = f"{len(op.operands)} operands and {n} results"
+        raise Error(f"expected N inputs, N init values and N results, found {found} [{name}_{count}]", op.location)
+    sizes = op.operands[0].shape
+    for value, init in zip(op.operands[:n], op.operands[n:], strict=True):
+        if not compatible(value.shape, sizes):
+            raise Error(f"the inputs {listed(op.operands[:n])} differ in shape [{name}_{shape}]", op.location)
+        if init.shape:
+            raise Error(f"an init value must have rank 0, not {init.type} [{name}_i2]", op.location)
+        if init.element != value.element:
+            message = f"the init value is {init.element}, but its input is {value.element} [{name}_{element}]"
+            raise Error(message, op.location)
+        if isinstance(value.element, QuantizedType) and value.element.axis is not None:
+            raise Error(f"a quantized input must have one scale [{name}_i1]", op.location)
+        sizes = tuple(map(max, sizes, value.shape))
+    return TensorType(sizes, op.operands[0].element)
+
+
+def _verify_body(op: Op, label: str) -> list[ElementType]:
+    """Returns the element types that the body works in."""
+    n = len(op.results)
+    if len(op.regions) != 1:
+        raise Error(f"'{op.name}' needs one region, its body, but has {len(op.regions)} [{label}]", op.location)
+    (body,) = op.regions
+    if len(body.arguments) != 2 * n or not all(_is_scalar(value.type) for value in body.arguments):
+        raise Error(
+            f"the body must take {2 * n} tensors of rank 0, not {listed(body.arguments)} [{label}]", op.location
+        )
+    left, right = listed(body.arguments[:n]), listed(body.arguments[n:])
+    if left != right:
+        raise Error(f"the body takes {left} on the left, but {right} on the right [{label}]", op.location)
+    if listed(body.returns) != left:
+        raise Error(f"the body must return {left}, not {listed(body.returns)} [{label}]", op.location)
+    for value, argument in zip(op.operands[:n], body.arguments, strict=False):
+        if not _is_promotable(value.element, argument.element):
+            message = f"an input of {value.element} cannot be widened to the body's {argument.element} [{label}]"
+            raise Error(message, op.location)
+    return [value.element for value in body.returns]
+
+
+def _is_promotable(narrow: ElementType, wide: ElementType) -> bool:
+    if isinstance(narrow, QuantizedType) and isinstance(wide, QuantizedType) and narrow.expressed != wide.expressed:
+        return False
+    return (narrow.kind is wide.kind or narrow.kind | wide.kind is Kind.INTEGER) and narrow.bits <= wide.bits
+
+
+def _verify_results(
+    op: Op, shape: tuple[int, ...], elements: list[ElementType], shape_label: str, element_label: str
+) -> None:
+    for result, element in zip(op.results, elements, strict=True):
+        if not compatible(result.shape, shape) or result.element != element:
+            label = element_label if compatible(result.shape, shape) else shape_label
+            raise Error(f"the result must be {TensorType(shape, element)}, not {result.type} [{label}]", op.location)
+
+
+def _is_scalar(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and not type_.shape
+
+
+def verify_reduction(op: Op) -> None:
+    """Kernels check nothing as they run, so this is what keeps them within their buffers."""
+    _verify_stage_attributes(op)
+    reduction = Reduction.of(op)
+    sizes, dimensions = reduction.sizes, reduction.dimensions
+    if any(size < 0 for size in sizes) or math.prod(max(size, 1) for size in sizes) >= 1 << 62:
+        raise Error(f"the sizes {list(sizes)} must not be negative, nor hold 2^62 points", op.location)
+    if list(dimensions) != sorted(set(dimensions) & set(range(len(sizes)))):
+        raise Error(f"the dimensions {list(dimensions)} must ascend, and be axes of {list(sizes)}", op.location)
+    kept_sizes = tuple(1 if axis in dimensions else size for axis, size in enumerate(sizes))
+    carried: list[Type] = []
+    for stage in reduction.stages:
+        state: list[Type] = [part.type for part in stage.identity]
+        last = [scalar(type_.element) for type_ in reduction.result_types] if stage is reduction.stages[-1] else None
+        for name, region, arguments, returns, box in (
+            ("map", stage.map, carried, state, sizes),
+            ("combine", stage.combine, state + state, state, None),
+            ("finish", stage.finish, state + carried, last, kept_sizes),
+        ):
+            if listed(region.arguments) != listed(arguments):
+                raise Error(f"{name} must take {listed(arguments)}, not {listed(region.arguments)}", op.location)
+            if returns is not None and listed(region.returns) != listed(returns):
+                raise Error(f"{name} must return {listed(returns)}, not {listed(region.returns)}", op.location)
+            _verify_scalar_region(name, region, box, dimensions if name == "finish" else ())
+        carried = [value.type for value in stage.finish.returns]
+    for type_ in reduction.result_types:
+        if not type_.is_static or type_.size != math.prod(kept_sizes):
+            raise Error(f"a result must have {math.prod(kept_sizes)} elements, one for each kept point", op.location)
+
+
+def _verify_stage_attributes(op: Op) -> None:
+    orders, identities = op.attributes.get("orders"), op.attributes.get("identities")
+    if not isinstance(orders, ArrayAttr) or not isinstance(identities, ArrayAttr):
+        raise Error("a reduction needs the lists 'orders' and 'identities'", op.location)
+    if not op.results or not 0 < len(op.regions) == 3 * len(orders.items) == 3 * len(identities.items):
+        raise Error("a reduction needs results, and stages with an order, an identity and three regions", op.location)
+    if not all(order in [known.value for known in Order] for order in orders.items):
+        raise Error("the order of a stage is any, kept or fold", op.location)
+    for identity in identities.items:
+        parts = identity.items if isinstance(identity, ArrayAttr) else ()
+        if not parts or not all(isinstance(part, Dense) and _is_scalar(part.type) for part in parts):
+            raise Error("the identity of a stage is a list of literals of rank 0", op.location)
+    if not isinstance(op.attributes.get("xla", ""), str):
+        raise Error("the attribute 'xla' of a reduction must be a string", op.location)
+
+
+def _verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None, still: tuple[int, ...]) -> None:
+    """`box` holds the points at which the region runs, and views must stand `still` along some of its axes."""
+    local = set(region.arguments)
+    for op in region.ops:
+        if op.name in (LOAD, INDEX):
+            if box is None:
+                raise Error(f"'{op.name}' cannot stand in {name}", op.location)
+            _verify_view(op, box, still)
+        if op.name == LOAD and op.operands[0] in local:
+            raise Error(f"'{LOAD}' reads a tensor from outside the reduction", op.location)
+        if op.name != LOAD and not local.issuperset(op.uses()):
+            raise Error(f"{name} may reach a value outside it only through '{LOAD}'", op.location)
+        if op.name in (LOAD, INDEX) and not _is_scalar(op.result.type):
+            raise Error(f"'{op.name}' gives a tensor of rank 0, not {op.result.type}", op.location)
+        local.update(op.results)
+    if not all(_is_scalar(value.type) for value in region.returns):
+        raise Error(f"{name} must return tensors of rank 0, not {listed(region.returns)}", region.return_location)
+    if not local.issuperset(region.returns):
+        raise Error(f"{name} may reach a value outside it only through '{LOAD}'", region.return_location)
+
+
+def _verify_view(op: Op, box: tuple[int, ...], still: tuple[int, ...]) -> None:
+    view = View.of(op)
+    if len(view.strides) != len(box) or not all(0 <= part < 1 << 63 for part in (view.offset, *view.strides)):
+        raise Error(f"a view needs an offset and {len(box)} strides, none of them negative", op.location)
+    if any(view.strides[axis] for axis in still):
+        raise Error("in finish, the strides of the reduced axes must be 0", op.location)
+    if op.name == INDEX:
+        if op.result.element.kind not in Kind.INTEGER:
+            raise Error(f"'{INDEX}' gives an integer, not {op.result.element}", op.location)
+        return
+    source = op.operands[0].tensor
+    if not source.is_static or op.result.element != source.element:
+        raise Error(f"'{LOAD}' reads an element of a tensor with known sizes, in that tensor's type", op.location)
+    if all(box) and view.last(box) >= source.size:
+        raise Error(f"this view reaches element {view.last(box)}, but {source} has {source.size}", op.location)

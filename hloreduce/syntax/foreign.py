@@ -1,0 +1,208 @@
+"""Foreign ops, whose custom syntax jaxlib reads and whose constraints it checks.
+
+jaxlib knows neither old spellings, nor IREE's ops, nor quantized types. So it is shown the file with a stand-in for
+each op that we can read ourselves, and prints it in generic form, where the stand-ins lead back to the ops.
+"""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from hloreduce.ir.attributes import NO_ATTRIBUTES
+from hloreduce.ir.diagnostics import Error, Location, suggestion
+from hloreduce.ir.nodes import Module, Op, Region
+from hloreduce.ir.ops import OPS
+from hloreduce.syntax import jaxlib_bridge
+from hloreduce.syntax.lexer import COMMENT, IDENTIFIER, NAME, QUOTED, SUFFIX
+from hloreduce.syntax.parser import ForeignSyntax, Parser, custom_form
+from hloreduce.syntax.printer import print_module
+from hloreduce.syntax.spellings import CHECKS, current_name
+from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Statement
+
+_STAND_IN = "hloreduce.stand_in"
+_UNCHECKED = "hloreduce.unchecked."
+_TOKEN = re.compile(
+    rf"(?P<comment>{COMMENT})|(?P<result>%{SUFFIX}\s*+(?::\s*+[0-9]++\s*+)?=\s*+)?"
+    rf"(?:(?P<generic>{QUOTED})(?=\s*+\()|(?:applies\s++)?(?P<word>{NAME})(?!\s*+=))"
+    rf"|(?P<sigiled>[#!]{SUFFIX})|@?{QUOTED}|[%@^]?{SUFFIX}"
+)
+
+
+def parse_with_jaxlib(parser: Parser) -> list[Statement]:
+    """What `parser.program()` gives, for a file with foreign ops in custom form."""
+    originals: list[Statement] = []
+    pieces: list[str] = []
+    new_starts, old_starts = [0], [0]
+    for start, end, replacement in _respellings(parser, originals):
+        pieces += [parser.text[old_starts[-1] : start], replacement]
+        new_starts.append(new_starts[-1] + len(pieces[-2]) + len(replacement))
+        old_starts.append(end)
+    text = "".join([*pieces, parser.text[old_starts[-1] :]])
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def position(line: int, column: int) -> int:
+        """Where a place in the respelled text lies in the user's."""
+        offset = line_starts[min(max(line, 1), len(line_starts)) - 1] + max(column - 1, 0)
+        i = bisect.bisect_right(new_starts, offset) - 1
+        old = old_starts[i] + offset - new_starts[i]
+        return min(old, old_starts[i] + len(pieces[2 * i]) if 2 * i < len(pieces) else len(parser.text))
+
+    def refuse(message: str, line: int, column: int) -> Error:
+        start = position(line, column)
+        name = IDENTIFIER.match(parser.text, start)
+        if name and re.search("custom op '.*' is unknown|not found for custom op", message):
+            return _unknown_op(name[0], parser.location(start))
+        return parser.error(message, start)
+
+    def relocate(place: Location) -> Location:
+        return parser.location(position(place.line, place.column)) if place.file == jaxlib_bridge.TEXT else place
+
+    return parse_generic(jaxlib_bridge.generic_text(jaxlib_bridge.parse_module(text, refuse)), relocate, originals)
+
+
+def _respellings(parser: Parser, originals: list[Statement]) -> Iterator[tuple[int, int, str]]:
+    """The spans of the file that jaxlib must not see, in order, each with the text to show it."""
+    end = 0
+    while token := _TOKEN.search(parser.text, end):
+        kind, end = token.lastgroup, token.end()
+        if kind is None:
+            continue
+        start, name = token.start(kind), token[kind].strip('"')
+        parser.advance(start)
+        if kind == "comment":
+            replacement = ""
+        elif name in ("!quant.uniform", "!mhlo.token"):
+            replacement, end = str(parser.type()), parser.end
+        elif name.partition(".")[0] == "#mhlo" and parser.text.startswith("<", end):
+            replacement, end = parser.attribute().text, parser.end  # type: ignore[union-attr]
+        elif name == "loc":
+            loc, end = parser.loc(), parser.end
+            is_alias = parser.text[max(start - 80, 0) : start].rstrip().endswith("=")
+            replacement = f"loc{loc}" if parser.use_locations else "loc(unknown)" * is_alias
+        elif kind == "sigiled" or ("." not in name and not token["result"] and name not in _BARE_OPS):
+            continue
+        elif "applies" not in token[0] and (op := _read_op(parser, name, is_generic=kind == "generic")):
+            names, types = (", ".join(str(use[i]) for use in op.uses()) for i in (0, 1))
+            results = ", ".join(map(str, op.result_types))
+            replacement, end = f'"{_STAND_IN}"({names}) {{n = {len(originals)}}} : ({types}) -> ({results})', parser.end
+            originals.append(op)
+        else:
+            replacement = token[kind].replace(name, _jaxlib_name(name, is_generic=kind == "generic"))
+        yield start, end, replacement
+
+
+_BARE_OPS = ("func", "return", "call", "br", "cond_br")
+_STRUCTURE = MODULES | FUNCTIONS | RETURNS | BRANCHES
+
+
+def _read_op(parser: Parser, name: str, *, is_generic: bool) -> Statement | None:
+    if name in _STRUCTURE or name.startswith("sdy.") or not (is_generic or custom_form(name)):
+        return None
+    try:
+        return parser.operation()
+    except ForeignSyntax:
+        return None
+
+
+def _jaxlib_name(name: str, *, is_generic: bool) -> str:
+    today = current_name(name)
+    if name in FUNCTIONS:
+        return "func.func"
+    if name in RETURNS:
+        return today if today in jaxlib_bridge.op_names() else "func.return"
+    if name in BRANCHES:
+        return f"cf.{name.rpartition('.')[2]}"
+    if is_generic and today.startswith(("stablehlo.", "hloreduce.")):
+        return _UNCHECKED + name  # its attributes may be of any era
+    return today if today in jaxlib_bridge.op_names() else name
+
+
+class _GenericParser(Parser):
+    """Reads what jaxlib printed. The user never sees that text, so every place is taken from a `loc(...)`."""
+
+    def __init__(self, text: str, relocate: Callable[[Location], Location], originals: Sequence[Statement]) -> None:
+        super().__init__(text, "<jaxlib>", use_locations=True)
+        self._relocate = relocate
+        self._originals = originals
+
+    def place(self, text: str) -> Location | None:
+        return self._relocate(super().place(text) or Location(jaxlib_bridge.TEXT, 1, 1))
+
+    def operation(self) -> Statement:
+        start = self.position
+        try:
+            op = super().operation()
+        except Error as error:
+            if error.location is None or error.location.file != self.file:
+                raise
+            raise Error(error.message, self.place(self.text[self.text.find(" loc(", start) :])) from None
+        op.name = op.name.removeprefix(_UNCHECKED)
+        for region in op.regions:
+            for block in region:
+                block.location = op.location
+        if op.name == _STAND_IN and op.attributes.get("n") in range(len(self._originals)):
+            op.original = self._originals[op.attributes["n"]]
+            op.location = op.original.location
+        return op
+
+
+def parse_generic(
+    text: str, relocate: Callable[[Location], Location], originals: Sequence[Statement] = ()
+) -> list[Statement]:
+    return _GenericParser(text, relocate, originals).program()
+
+
+def numbered_text(module: Module, *, hide_owned: bool) -> tuple[str, Callable[[int, int], Location | None]]:
+    """`module` in generic form with a number for each location, in place of a line, and the way back from the numbers.
+
+    With `hide_owned`, the ops that are already verified are stand-ins, which spares jaxlib their constants and types.
+    """
+    locations: list[Location | None] = [module.location]
+
+    def number(location: Location | None) -> Location:
+        locations.append(location)
+        return Location("", len(locations) - 1, 0)
+
+    def visit_op(op: Op) -> Op:
+        if hide_owned and op.name in OPS:
+            op = replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES)
+        return replace(op, regions=tuple(map(visit, op.regions)), location=number(op.location))
+
+    def visit(region: Region) -> Region:
+        return replace(region, ops=tuple(map(visit_op, region.ops)), return_location=number(region.return_location))
+
+    functions = tuple(replace(f, body=visit(f.body), location=number(f.location)) for f in module.functions)
+    numbered = replace(module, functions=functions, declarations=tuple(map(visit_op, module.declarations)))
+    text = print_module(numbered, locations=True, generic=True)
+    lines = text.split("\n")
+
+    def locate(line: int, column: int) -> Location | None:
+        """Column 0 marks one of our numbers. Any other place is in the text, and stands for the op around it."""
+        if column:
+            found = re.search(r' loc\("":(\d+):0\)$', "\n".join(lines[line - 1 :]), re.MULTILINE)
+            line = int(found[1]) if found else 0
+        return locations[line]
+
+    return text, locate
+
+
+def verify_foreign_ops(module: Module) -> None:
+    for op in (*module.declarations, *module.walk()):
+        if op.name not in OPS and op.name not in jaxlib_bridge.op_names():
+            raise _unknown_op(op.name, op.location)
+    text, locate = numbered_text(module, hide_owned=True)
+    jaxlib_bridge.parse_module(text, lambda message, line, column: Error(message, locate(line, column)))
+
+
+def _unknown_op(name: str, location: Location | None) -> Error:
+    known = {*OPS, *jaxlib_bridge.op_names(), *CHECKS, "func.func", "func.return", "util.unfoldable_constant"}
+    dialect, _, short = current_name(name).rpartition(".")
+    # Within a dialect that we know, the shared prefix would make every name look alike.
+    siblings = [each.partition(".")[2] for each in known if each.startswith(f"{dialect or 'stablehlo'}.")]
+    hint = suggestion(short, sorted(siblings)).replace(" '", f" '{dialect or 'stablehlo'}.")
+    if not hint and not (dialect and siblings):
+        hint = suggestion(name, sorted({*known, "return", "module"})) or "; XLA runs the StableHLO and CHLO ops only"
+    return Error(f"unknown op '{name}'{hint}", location)

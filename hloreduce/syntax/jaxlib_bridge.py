@@ -1,0 +1,79 @@
+"""The calls into jaxlib's MLIR. They leave JAX itself unimported, which would take five times as long."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir.dialects import chlo, sdy, stablehlo
+
+from hloreduce.ir.diagnostics import Error, Location
+
+#: What jaxlib calls the file when it is given text.
+TEXT = "-"
+
+_PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+
+
+def new_context() -> Any:
+    """A context for one job: it keeps every constant that it has seen for as long as it lives."""
+    context, registry = ir.Context(), ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    context.append_dialect_registry(registry)
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = True
+    for dialect in (stablehlo, chlo, sdy):
+        dialect.register_dialect(context)
+    return context
+
+
+@functools.cache
+def op_names() -> frozenset[str]:
+    """The ops that XLA runs."""
+    classes = [each for dialect in (stablehlo, chlo, sdy) for each in vars(dialect).values()]
+    return frozenset(each.OPERATION_NAME for each in classes if hasattr(each, "OPERATION_NAME"))
+
+
+def parse_module(text: str, refuse: Callable[[str, int, int], Error]) -> Any:
+    """jaxlib's verified module. `refuse` makes the error from jaxlib's first message, its line and its column."""
+    try:
+        return ir.Module.parse(text.encode(errors="surrogateescape"), new_context())
+    except ir.MLIRError as error:
+        raise first_error(error, refuse) from None
+
+
+def first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
+    if not error.error_diagnostics:
+        return refuse(str(error.message), 0, 0)
+    diagnostic = error.error_diagnostics[0]
+    place = _PLACE.search(str(diagnostic.location))
+    line, column = (int(place[2]), int(place[3])) if place else (0, 0)
+    return refuse(" ".join(diagnostic.message.split())[:1000], line, column)
+
+
+def generic_text(module: Any) -> str:
+    data: bytes = module.operation.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
+    return data.decode(errors="surrogateescape")
+
+
+def decode(data: bytes, file: str) -> str:
+    """The text of MLIR bytecode or of a StableHLO portable artifact."""
+    context = new_context()
+    messages: list[str] = []
+
+    def note(diagnostic: Any) -> bool:
+        messages.append(diagnostic.message)
+        return True
+
+    context.attach_diagnostic_handler(note)
+    try:
+        module = stablehlo.deserialize_portable_artifact(context, data)
+    except ValueError:
+        reason = " ".join(messages[0].split()) if messages else "it is damaged"
+        raise Error(f"cannot read this MLIR bytecode: {reason}", Location(file, 1, 1)) from None
+    text: bytes = module.operation.get_asm(binary=True)
+    return text.decode(errors="surrogateescape")

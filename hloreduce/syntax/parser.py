@@ -1,0 +1,427 @@
+"""The parser of ops, in generic form and in the custom forms that are ours to read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from hloreduce.ir.attributes import ArrayAttr, Attributes, Dense, Number, Symbol
+from hloreduce.ir.diagnostics import Location
+from hloreduce.ir.ops import OPS
+from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, OpaqueType, TensorType, TupleType, Type, scalar
+from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER, SUFFIX, VALUE
+from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, STANDARD_COMPARES, current_name
+from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
+from hloreduce.syntax.terms import FunctionType, TermParser
+
+_DEFINED_VALUE = re.compile(rf"%{SUFFIX}")
+_ALIAS = re.compile(rf"[#!]{SUFFIX}")
+_KEYWORD_ATTRIBUTES = {
+    "stablehlo.broadcast_in_dim": "broadcast_dimensions",
+    "stablehlo.transpose": "permutation",
+    "stablehlo.broadcast": "broadcast_sizes",
+}
+
+
+class ForeignSyntax(Exception):
+    """The file has an op in a custom form that only jaxlib knows."""
+
+
+class Parser(TermParser):
+    """With `use_locations`, an op is placed where its `loc(...)` says, and otherwise where it stands."""
+
+    def __init__(self, text: str, file: str, first_line: int = 1, *, use_locations: bool = False) -> None:
+        super().__init__(text, file, first_line)
+        self.use_locations = use_locations
+
+    def program(self) -> list[Statement]:
+        statements = []
+        while not self.finished:
+            if self.at("{-#"):
+                self.balanced()
+            elif self.at(("#", "!")):
+                self.take(_ALIAS, "the name of an alias")
+                self.expect("=")
+                self.accept("type")
+                self.attribute()
+            else:
+                statements.append(self.statement())
+        return statements
+
+    def statement(self) -> Statement:
+        def result() -> tuple[str, int]:
+            return self.take(_DEFINED_VALUE, "a value name"), self.integer() if self.accept(":") else 1
+
+        start, results = self.position, []
+        if self.at("%"):
+            results = self.separated(result)
+            self.expect("=")
+        statement = self.operation()
+        bound, made = sum(count for _, count in results), len(statement.result_types)
+        if results and (bound != made or any(count < 1 for _, count in results)):
+            raise self.error(f"'{statement.name}' has {made} results, but {bound} are named", start)
+        statement.results = results
+        return statement
+
+    def operation(self) -> Statement:
+        """An op from its name on."""
+        start, is_generic = self.position, self.at('"')
+        op = Statement(self.name("an op"), self.location(start))
+        form = Parser._generic if is_generic else custom_form(op.name)
+        if form is None:
+            raise ForeignSyntax
+        form(self, op)
+        if len(op.operands) != len(op.operand_types):
+            raise self.error(f"'{op.name}' has {len(op.operands)} operands, but {len(op.operand_types)} types", start)
+        if (loc := self.loc()) and self.use_locations:
+            op.location = self.place(loc) or op.location
+        return op
+
+    def region(self, arguments: list[tuple[str, Type]] | None = None) -> list[Block]:
+        """`arguments` are those of the first block, where the op has named them."""
+        blocks: list[Block] = []
+        self.expect("{")
+        with self.nested():
+            while not blocks or not self.accept("}"):
+                block = Block("", [] if blocks else arguments or [], [], self.location(self.position))
+                if self.at("^"):
+                    block.label = self.take(LABEL, "the name of a block")
+                    block.arguments = block.arguments + (self._arguments() if self.at("(") else [])
+                    self.expect(":")
+                while not self.at(("}", "^")):
+                    if self.finished:
+                        raise self.expected("an op or '}'")
+                    block.statements.append(self.statement())
+                blocks.append(block)
+        return blocks
+
+    def _value(self) -> str:
+        return self.take(VALUE, "a value such as %0")
+
+    def _operands(self) -> list[str]:
+        """Values with or without parentheses. A comma after the last is consumed."""
+        if self.at("("):
+            return self.delimited("(", self._value, ")")
+        operands = [self._value()]
+        while self.accept(",") and self.at("%"):
+            operands.append(self._value())
+        return operands
+
+    def _arguments(self, attributes: list[Attributes] | None = None) -> list[tuple[str, Type]]:
+        def argument() -> tuple[str, Type]:
+            name = self.take(_DEFINED_VALUE, "a named argument such as %arg0")
+            self.expect(":")
+            type_ = self.type()
+            if attributes is not None:
+                attributes.append(Attributes(self.dictionary()))
+            self.loc()
+            return name, type_
+
+        return self.delimited("(", argument, ")")
+
+    def _attributes(self, op: Statement) -> None:
+        if self.accept("<"):
+            op.attributes |= self.dictionary()
+            self.expect(">")
+        op.attributes |= self.dictionary()
+
+    def _signature(self, op: Statement) -> None:
+        """The end of most forms: attributes, then a function type, or one type for the operands and the result."""
+        self._attributes(op)
+        self.expect(":")
+        if self.at("("):
+            op.operand_types, op.result_types = self.signature()
+            return
+        type_ = self.type()
+        op.operand_types, op.result_types = [type_] * len(op.operands), [type_]
+        name = current_name(op.name)
+        if name == "stablehlo.select" and self.accept(","):
+            op.result_types = [self.type()]
+            op.operand_types = [type_, *op.result_types * 2]
+        elif self.accept("->") or self.accept("to"):
+            op.result_types = [self.type()]
+        elif name == "stablehlo.tuple" and isinstance(type_, TupleType):
+            op.operand_types = list(type_.members)
+        elif name == "stablehlo.complex" and isinstance(type_, TensorType):
+            part = ELEMENT_TYPES.get(type_.element.name[len("complex<") : -1], type_.element)
+            op.operand_types = [TensorType(type_.shape, part)] * 2
+
+    def _typed_operands(self, op: Statement) -> None:
+        """`%a, %b : A, B`, or nothing."""
+        if self.at("%"):
+            op.operands += self.separated(self._value)
+            self._attributes(op)
+            self.expect(":")
+            op.operand_types += self.separated(self.type)
+
+    # One method for each form
+
+    def _generic(self, op: Statement) -> None:
+        op.operands = self.delimited("(", self._value, ")")
+        if self.at("["):
+            op.successors = self.delimited("[", lambda: self.take(LABEL, "the name of a block"), "]")
+        if self.at("<"):
+            self._attributes(op)
+        if self.at("("):
+            op.regions = self.delimited("(", self.region, ")")
+        op.attributes |= self.dictionary()
+        self.expect(":")
+        op.operand_types, op.result_types = self.signature()
+
+    def _module(self, op: Statement) -> None:
+        name = {"sym_name": self.symbol()} if self.at("@") else {}
+        op.attributes = name | (self.dictionary() if self.accept("attributes") else {})
+        op.regions = [self.region()]
+
+    def _function(self, op: Statement) -> None:
+        def result() -> Type:
+            type_ = self.type()
+            result_attributes.append(Attributes(self.dictionary()))
+            return type_
+
+        argument_attributes: list[Attributes] = []
+        result_attributes: list[Attributes] = []
+        visibility = next((word for word in ("public", "private", "nested") if self.accept(word)), "public")
+        name = self.symbol()
+        arguments = self._arguments(argument_attributes)
+        results = [] if not self.accept("->") else self.delimited("(", result, ")") if self.at("(") else [self.type()]
+        op.attributes = {
+            "sym_name": name,
+            "sym_visibility": visibility,
+            "function_type": FunctionType.of([type_ for _, type_ in arguments], results),
+            "arg_attrs": ArrayAttr(tuple(argument_attributes)),
+            "res_attrs": ArrayAttr(tuple(result_attributes)),
+        } | (self.dictionary() if self.accept("attributes") else {})
+        if not self.at("{"):
+            raise self.expected(f"'{{' and the body of @{name}")
+        op.regions = [self.region(arguments)]
+
+    def _return(self, op: Statement) -> None:
+        self._typed_operands(op)
+
+    def _branch(self, op: Statement) -> None:
+        def successor() -> str:
+            label = self.take(LABEL, "the name of a block")
+            if self.accept("("):
+                self._typed_operands(op)
+                self.expect(")")
+            return label
+
+        if op.name.endswith("cond_br"):
+            op.operands, op.operand_types = [self._value()], [OpaqueType("i1")]
+            self.expect(",")
+        op.successors = self.separated(successor)
+
+    def _call(self, op: Statement) -> None:
+        name = self.symbol()
+        op.attributes = {"call_target_name": name} if op.name.endswith("custom_call") else {"callee": Symbol(name)}
+        op.operands = self.delimited("(", self._value, ")")
+        self._signature(op)
+
+    def _plain(self, op: Statement) -> None:
+        """Operands, at most one list or index that the op's name calls for, and a signature."""
+        name = current_name(op.name)
+        op.operands = self._operands() if self.at(("%", "(")) else []
+        if name in _KEYWORD_ATTRIBUTES:
+            self.expect("sizes" if name == "stablehlo.broadcast" else "dims", "=")
+            op.attributes[_KEYWORD_ATTRIBUTES[name]] = self.integers()
+        elif name == "stablehlo.iota":
+            self.expect("dim", "=")
+            op.attributes["iota_dimension"] = self.integer()
+        elif name == "stablehlo.get_tuple_element":
+            self.expect("[")
+            op.attributes["index"] = Number(self.integer(), I32)
+            self.expect("]")
+        elif name == "stablehlo.slice":
+            ranges = self.delimited("[", self._range, "]")
+            for i, key in enumerate(("start_indices", "limit_indices", "strides")):
+                op.attributes[key] = tuple(each[i] for each in ranges)
+        self._signature(op)
+
+    def _range(self) -> tuple[int, int, int]:
+        start = self.integer()
+        self.expect(":")
+        return start, self.integer(), self.integer() if self.accept(":") else 1
+
+    def _compare(self, op: Statement) -> None:
+        op.attributes["comparison_direction"] = self.name("a direction such as LT")
+        self.expect(",")
+        op.operands = self._operands()
+        if self.peek(IDENTIFIER):
+            op.attributes["compare_type"] = self.name("a comparison type")
+        self._signature(op)
+        if current_name(op.name) in STANDARD_COMPARES:
+            result = op.result_types[0] if op.result_types else None
+            op.result_types = [TensorType(result.shape, I1) if isinstance(result, TensorType) else OpaqueType("i1")]
+
+    def _constant(self, op: Statement) -> None:
+        if self.at("("):
+            return self._generic(op)
+        self._attributes(op)
+        start = self.position
+        value = op.attributes["value"] = self.attribute()
+        if isinstance(value, Dense):
+            op.result_types = [self.type() if self.accept("->") else value.type]
+        elif isinstance(value, Number):
+            op.result_types = [OpaqueType(value.element.name)]
+        elif isinstance(value, int | float):
+            op.result_types = [OpaqueType({bool: "i1", int: "i64", float: "f64"}[type(value)])]
+        else:
+            raise self.error("expected a literal such as dense<1.0> : tensor<f32>", start)
+
+    def _identity(self, op: Statement) -> None:
+        """Each result has the type of its operand."""
+        self._attributes(op)
+        op.operands = self._operands()
+        if op.operands:
+            self._attributes(op)
+            self.expect(":")
+            if self.at("("):
+                op.operand_types, op.result_types = self.signature()
+            else:
+                op.operand_types = op.result_types = self.separated(self.type)
+
+    def _extract(self, op: Statement) -> None:
+        op.operands = [self._value()]
+        self.expect("[", "]")
+        self._signature(op)
+        op.result_types = [OpaqueType(t.element.name) if isinstance(t, TensorType) else t for t in op.result_types]
+
+    def _variable(self, op: Statement) -> None:
+        """IREE's module-level variable, a load from it, or a store to it."""
+        op.operands = self._operands() if self.at("%") else []
+        op.attributes["variable"] = self.symbol()
+        if op.name == "flow.variable":
+            self.accept("mutable")
+            op.attributes["value"] = self.attribute()
+            op.attributes |= self.dictionary() if self.accept("attributes") else {}
+        else:
+            self._signature(op)
+            op.result_types = [] if op.operands else op.result_types
+
+    def _reduce(self, op: Statement) -> None:
+        def pair() -> tuple[str, str]:
+            self.expect("(")
+            operand = self._value()
+            self.expect("init", ":")
+            init = self._value()
+            self.expect(")")
+            return operand, init
+
+        inputs, inits = zip(*self.separated(pair), strict=True)
+        op.operands = [*inputs, *inits]
+        start, applied = self.position, self.name("an op") if self.accept("applies") else None
+        self.expect("across", "dimensions", "=")
+        op.attributes["dimensions"] = self.integers()
+        self._signature(op)
+        if applied is None:
+            self.expect("reducer")
+            start, pairs = self.position, [self._arguments() for _ in inputs]
+            if any(len(each) != 2 for each in pairs):
+                raise self.error("'reducer' takes one pair of arguments for each input [reduce_c6]", start)
+            op.regions = [self.region([left for left, _ in pairs] + [right for _, right in pairs])]
+            return
+        row = OPS.get(current_name(applied))
+        if row is None or not row.monoid or len(inputs) != 1:
+            names = ", ".join(row.name.partition(".")[2] for row in OPS.values() if row.monoid)
+            raise self.error(f"'applies' takes one input and one of {names}; write others with 'reducer'", start)
+        if not op.operand_types or not isinstance(op.operand_types[0], TensorType):
+            raise self.error("the input of a reduce must be a tensor [reduce_i1]", start)
+        location = self._coming_location() or op.location
+        type_ = scalar(op.operand_types[0].element)
+        body = [
+            Statement(row.name, location, ["%a", "%b"], [type_, type_], [type_], results=[("%c", 1)]),
+            Statement("stablehlo.return", location, ["%c"], [type_]),
+        ]
+        op.regions = [[Block("", [("%a", type_), ("%b", type_)], body, location)]]
+
+    def _coming_location(self) -> Location | None:
+        return self.place(self.detour(self.position, self.loc)) if self.use_locations else None
+
+    def _check(self, op: Statement) -> None:
+        """Both `check` dialects. IREE's has parentheses, and ops that compare differently under the same names."""
+        is_iree = op.attributes["iree"] = self.accept("(")
+        op.operands = [self._value()]
+        while self.accept(","):
+            if self.at("%"):
+                op.operands.append(self._value())
+            elif self.at(("dense", "#")):
+                op.attributes["value"] = self.attribute()
+            else:
+                key = self.name("a value, a literal or a tolerance")
+                self.accept("=")
+                op.attributes[key] = self._tolerance()
+        if is_iree:
+            self.expect(")")
+        self._attributes(op)
+        value = op.attributes.get("value")
+        if isinstance(value, Dense) and not is_iree:
+            op.operand_types = [value.type]
+        else:
+            self.expect(":")
+            types = self.separated(self.type)
+            op.operand_types = types * len(op.operands) if len(types) == 1 else types
+            self._attributes(op)
+
+    def _tolerance(self) -> Any:
+        # Not an attribute: the colon that may follow starts the op's type.
+        start, token = self.position, self.take(NUMBER, "a number")
+        if "." in token:
+            return float(token)
+        self.advance(start)
+        return self.integer()
+
+    def _reduction(self, op: Statement) -> None:
+        self.expect("sizes", "=")
+        op.attributes["sizes"] = self.integers()
+        self.expect(",", "dimensions", "=")
+        op.attributes["dimensions"] = self.integers()
+        self._attributes(op)
+        self.expect("->")
+        op.result_types = self.delimited("(", self.type, ")")
+        orders, identities = [], []
+        while self.accept("stage"):
+            self.expect("order", "=")
+            orders.append(self.name("any, kept or fold"))
+            self.expect(",", "identity", "=")
+            identities.append(self.attribute())
+            for keyword in ("map", "combine", "finish"):
+                self.expect(keyword)
+                op.regions.append(self.region(self._arguments()))
+        op.attributes |= {"orders": ArrayAttr(tuple(orders)), "identities": ArrayAttr(tuple(identities))}
+
+    def _view(self, op: Statement) -> None:
+        op.operands = self._operands() if op.name == "hloreduce.load" else []
+        self.expect("offset", "=")
+        op.attributes["offset"] = self.integer()
+        self.expect(",", "strides", "=")
+        op.attributes["strides"] = self.integers()
+        self._signature(op)
+        op.result_types = [scalar(t.element) if isinstance(t, TensorType) else t for t in op.result_types]
+
+
+_PLAIN = "iota reshape broadcast broadcast_in_dim transpose slice tuple get_tuple_element"
+_FORMS: dict[str, Callable[[Parser, Statement], None]] = {
+    **{name: Parser._plain for name, row in OPS.items() if row.elementwise},
+    **{f"stablehlo.{name}": Parser._plain for name in _PLAIN.split()},
+    **dict.fromkeys(MODULES, Parser._module),
+    **dict.fromkeys(FUNCTIONS, Parser._function),
+    **dict.fromkeys(RETURNS, Parser._return),
+    **dict.fromkeys(BRANCHES, Parser._branch),
+    **dict.fromkeys(CHECKS, Parser._check),
+    **dict.fromkeys(CONSTANTS, Parser._constant),
+    **dict.fromkeys(IDENTITIES, Parser._identity),
+    **dict.fromkeys(("stablehlo.compare", *STANDARD_COMPARES), Parser._compare),
+    **dict.fromkeys(("stablehlo.custom_call", "func.call"), Parser._call),
+    **dict.fromkeys(("flow.variable", "flow.variable.load", "flow.variable.store"), Parser._variable),
+    **dict.fromkeys(("hloreduce.load", "hloreduce.index"), Parser._view),
+    "tensor.extract": Parser._extract,
+    "stablehlo.reduce": Parser._reduce,
+    "hloreduce.reduction": Parser._reduction,
+}
+
+
+def custom_form(name: str) -> Callable[[Parser, Statement], None] | None:
+    """The method that reads op `name`, in the spelling of any era, when it is not in generic form."""
+    return _FORMS.get(current_name(name))
