@@ -1,0 +1,6 @@
+"""Functions from module to module, and the pipelines that lead to each back end."""
+
+from hloreduce.passes.lower_to_xla import lower_reduction
+from hloreduce.passes.manager import PASSES, PIPELINES, lower, run_passes
+
+__all__ = ["PASSES", "PIPELINES", "lower", "lower_reduction", "run_passes"]

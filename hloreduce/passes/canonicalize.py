@@ -1,0 +1,102 @@
+"""The `canonicalize` pass: one spelling for each value, and no op that nothing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from hloreduce import reference
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.checks import Check
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.ops import OPS, Code, is_elementwise, kernel_code
+from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
+
+_EFFECTFUL = frozenset(
+    f"stablehlo.{name}"
+    for name in (
+        *("infeed", "outfeed", "send", "recv", "rng", "composite"),
+        *("all_reduce", "all_gather", "all_to_all", "reduce_scatter", "collective_permute", "collective_broadcast"),
+    )
+)
+
+
+def canonicalize(module: Module) -> Module:
+    return replace(module, functions=tuple(replace(f, body=simplify(f.body)) for f in module.functions))
+
+
+def simplify(region: Region) -> Region:
+    """Fold, share and prune. Values are shared within one region only, so no region gains a capture."""
+    known: dict[Hashable, Sequence[Value]] = {}
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name not in OPS or op.name == "stablehlo.optimization_barrier" or op.name == "stablehlo.custom_call":
+            return None
+        same = _same_as(op, rewriter)
+        if same is not None:
+            return [same]
+        op = _respelled(op, rewriter)
+        results: Sequence[Value] = op.results
+        if not has_effect(op):
+            regions = tuple(each.structure() for each in op.regions)
+            key = rewriter, op.name, op.operands, op.attributes, regions, tuple(result.type for result in op.results)
+            results = known.setdefault(key, op.results)
+        if results is op.results:
+            rewriter.ops.append(op)
+        return results
+
+    return prune(rewrite_region(region, rule), has_effect)
+
+
+def has_effect(op: Op) -> bool:
+    """Whether `op` must run even if nothing reads its results."""
+    if op.name == "stablehlo.custom_call":
+        return bool(op.attributes.get("has_side_effect")) or not op.results or Check.of(op) is not None
+    if op.name in _EFFECTFUL or not op.name.startswith(("stablehlo.", "chlo.", "hloreduce.")):
+        return True
+    return any(has_effect(inner) for region in op.regions for inner in region.ops)
+
+
+def scalar_constant(op: Op | None) -> Dense | None:
+    """The value of `op`, if it is a constant of rank 0."""
+    if op is None or op.name != "stablehlo.constant" or op.result.shape:
+        return None
+    value: Dense = op.attributes["value"]
+    return value
+
+
+def _same_as(op: Op, rewriter: Rewriter) -> Value | None:
+    """The operand that `op` merely passes on."""
+    if op.name == "stablehlo.select":
+        predicate = scalar_constant(rewriter.producer(op.operands[0]))
+        chosen = None if predicate is None else op.operands[1 if predicate.array else 2]
+        return chosen if chosen is not None and chosen.type == op.result.type else None
+    if op.name == "stablehlo.get_tuple_element":
+        whole = rewriter.producer(op.operands[0])
+        index = op.attributes["index"]
+        is_built_here = whole is not None and whole.name == "stablehlo.tuple"
+        return whole.operands[getattr(index, "value", index)] if whole and is_built_here else None
+    if op.name in ("stablehlo.broadcast_in_dim", "stablehlo.transpose"):
+        axes = op.attributes.get("permutation", op.attributes.get("broadcast_dimensions"))
+        if axes != tuple(sorted(axes)):
+            return None
+    elif op.name not in ("stablehlo.reshape", "stablehlo.slice", "stablehlo.convert", "stablehlo.bitcast_convert"):
+        return None
+    return op.operands[0] if op.operands[0].type == op.result.type and op.result.tensor.is_static else None
+
+
+def _respelled(op: Op, rewriter: Rewriter) -> Op:
+    if op.name == "chlo.square":
+        op = replace(op, name="stablehlo.multiply", operands=op.operands * 2)
+    if not is_elementwise(op) or op.result.shape or kernel_code(op) is not Code.VECTOR:
+        return op
+    constants = [each for value in op.operands if (each := scalar_constant(rewriter.producer(value))) is not None]
+    if len(constants) < len(op.operands):
+        return op
+    types = [value.type for value in op.operands]
+    alone = build_region(types, lambda b, *arguments: b.op(op.name, arguments, [op.result.type], op.attributes))
+    (folded,) = reference.evaluate_region(alone, [constant.array for constant in constants])
+    builder = Builder(op.location)
+    builder.literal(Dense.of(folded, op.result.element))
+    return builder.ops[0]

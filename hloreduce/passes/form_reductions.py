@@ -1,0 +1,92 @@
+"""The `form-reductions` pass: `stablehlo.reduce` and `stablehlo.reduce_window` give way to the normal form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from hloreduce import library
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.diagnostics import warn
+from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.reduction import View
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.passes.normal_form import Box, build_reduction
+from hloreduce.passes.reducer import Reducer
+from hloreduce.passes.views import vectorize
+from hloreduce.passes.windows import Window
+from hloreduce.reference.regions import rounds
+
+# A kernel gets through fewer copies of one value than this in no time, and keeps subnormals as XLA does not.
+_LONG_SPLAT = 1 << 24
+
+
+def expand_named(module: Module) -> Module:
+    """The `expand-named` pass."""
+    return rewrite(module, lambda op, rewriter: library.expand(rewriter, op) if op.name == "hloreduce.reduce" else None)
+
+
+def form_reductions(module: Module, *, exact: bool = False) -> Module:
+    """With `exact`, a body that rounds takes no short cut, so that `exact-sums` finds it in the normal form."""
+    regions = [f.body for f in module.functions] + [region for op in module.walk() for region in op.regions]
+    used = {value for op in module.walk() for value in op.operands}
+    used.update(value for region in regions for value in region.returns)
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name not in ("stablehlo.reduce", "stablehlo.reduce_window"):
+            return None
+        reducer = Reducer.of(op, rewriter)
+        if reducer is None or not all(value.tensor.is_static for value in (*op.operands, *op.results)):
+            cause = "a dynamic shape" if reducer else "a body that captures a whole tensor"
+            warn(f"this reduction has {cause}; it is left as it is, without hloreduce's promises", op.location)
+            return None
+        if reducer.fault is not None:
+            warn(f"the body is not associative, so it runs as a left fold: {reducer.fault}", op.location)
+        normal = exact and any(map(rounds, reducer.combine.walk()))
+        if op.name == "stablehlo.reduce_window":
+            return Window.of(op).reduction(rewriter, reducer) if normal else Window.of(op).form(rewriter, reducer)
+        wanted = [i for i, result in enumerate(op.results) if result in used]
+        return _form(rewriter, reducer, tuple(sorted(op.attributes["dimensions"])), wanted, normal)
+
+    return rewrite(module, rule)
+
+
+def _form(
+    rewriter: Rewriter, reducer: Reducer, axes: tuple[int, ...], wanted: Collection[int], normal: bool
+) -> Sequence[Value]:
+    sizes, shape = reducer.inputs[0].shape, reducer.result_types[0].shape
+    length = math.prod(sizes[axis] for axis in axes)
+    if not math.prod(sizes):
+        inits = [reducer.init(rewriter, i) for i in range(len(reducer.result_types))]
+        return [rewriter.broadcast(value, shape) for value in reducer.leave(rewriter, inits)]
+    if length == 1 and not normal:
+        alone = [rewriter.reshape(x, shape) if x.shape else rewriter.broadcast(x, shape) for x in reducer.inputs]
+        return reducer.conclude(rewriter, [reducer.enter(rewriter, i, value) for i, value in enumerate(alone)])
+    if math.prod(sizes) >= _LONG_SPLAT and not normal and not reducer.must_fold:
+        scalars = [each for value in reducer.inputs if (each := _repeated(rewriter, value)) is not None]
+        if len(scalars) == len(reducer.inputs):
+            state = _double(rewriter, reducer, scalars, length)
+            return [rewriter.broadcast(value, shape) for value in reducer.conclude(rewriter, state)]
+    return build_reduction(rewriter, reducer, Box(sizes, axes, reducer.inputs, View.row_major(sizes)), wanted)
+
+
+def _repeated(rewriter: Rewriter, value: Value) -> Value | None:
+    """The scalar that fills `value`, if it is known to be one."""
+    while value.tensor.size > 1:
+        op = rewriter.producer(value)
+        if op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+            return rewriter.literal(Dense.of(op.attributes["value"].elements.reshape(()), value.element))
+        if op is None or op.name not in ("stablehlo.broadcast_in_dim", "stablehlo.reshape", "stablehlo.transpose"):
+            return None
+        value = op.operands[0]
+    return rewriter.reshape(value, ())
+
+
+def _double(rewriter: Rewriter, reducer: Reducer, scalars: Sequence[Value], length: int) -> Sequence[Value]:
+    """The state of `length` equal elements, in about as many steps as `length` has bits."""
+    one = state = tuple(reducer.enter(rewriter, i, value) for i, value in enumerate(scalars))
+    for bit in f"{length:b}"[1:]:
+        state = vectorize(rewriter, reducer.combine, state + state, ())
+        if bit == "1":
+            state = vectorize(rewriter, reducer.combine, state + one, ())
+    return state

@@ -1,0 +1,133 @@
+"""The body and inits of a `reduce` or a `reduce_window`, made ready to combine with."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from hloreduce import reference
+from hloreduce.ir.attributes import Dense
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.reduction import View
+from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.types import F32, ElementType, Kind, TensorType
+from hloreduce.passes.analysis import find_fault, split_parts
+from hloreduce.passes.canonicalize import scalar_constant, simplify
+from hloreduce.passes.order_types import only_selects
+from hloreduce.passes.retype import Retyping
+from hloreduce.passes.views import vectorize
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """`combine` is closed, and works in the types that accumulate.
+
+    Each run-time value that the body captured is one more input and init, which `combine` passes on unchanged.
+    """
+
+    combine: Region
+    inputs: tuple[Value, ...]
+    inits: tuple[Value | Dense, ...]  # a constant one is in the type that accumulates
+    elements: tuple[ElementType, ...]  # of the body as it was written
+    result_types: tuple[TensorType, ...]
+    fault: reference.Counterexample | None
+
+    @staticmethod
+    def of(op: Op, rewriter: Rewriter) -> Reducer | None:
+        """None if the body captures more than scalars."""
+        count = len(op.results)
+        body = _with_own_constants(op.regions[0], rewriter)
+        captured = body.captures()
+        if any(not isinstance(value.type, TensorType) or value.shape for value in captured):
+            return None
+        closed = _pass_on(body, captured)
+        combine = _widen(closed, {value.element for value in body.returns})
+        elements = tuple(value.element for value in closed.returns)
+        inits: list[Value | Dense] = []
+        for init, element, wide in zip((*op.operands[count:], *captured), elements, combine.returns, strict=True):
+            constant = scalar_constant(rewriter.producer(init))
+            inits.append(Dense.splat(constant.array.astype(element.dtype), wide.tensor) if constant else init)
+        types = tuple(result.tensor for result in op.results)
+        return Reducer(combine, (*op.operands[:count], *captured), tuple(inits), elements, types, find_fault(body))
+
+    @property
+    def must_fold(self) -> bool:
+        """A body with foreign ops cannot be searched, so it is given no more freedom than a broken one."""
+        return self.fault is not None or not reference.can_evaluate(self.combine)
+
+    def enter(self, builder: Builder, position: int, value: Value) -> Value:
+        """An input or an init, in the type that accumulates."""
+        return builder.convert(builder.convert(value, self.elements[position]), self.combine.returns[position].element)
+
+    def init(self, builder: Builder, position: int, rank: int | None = None) -> Value:
+        """An init that has entered, for the regions of a reduction of `rank`, or else for use outside."""
+        init = self.inits[position]
+        if isinstance(init, Dense):
+            return builder.literal(init)
+        return self.enter(builder, position, init if rank is None else View(0, (0,) * rank).load(builder, init))
+
+    def leave(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
+        """The results, rounded once."""
+        return [builder.convert(value, type_.element) for value, type_ in zip(state, self.result_types, strict=False)]
+
+    def conclude(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
+        """The results, from whole tensors of states that lack only the init."""
+        shape, count = state[0].shape, len(state)
+        given = [i for i, init in enumerate(self.inits) if isinstance(init, Value)]
+
+        def finish(b: Builder, *arguments: Value) -> list[Value]:
+            inits = [arguments[count + given.index(i)] if i in given else self.init(b, i) for i in range(count)]
+            return self.leave(b, b.inline(self.combine, [*inits, *arguments[:count]]))
+
+        types = [value.type for value in self.combine.returns]
+        region = build_region(types + [types[i] for i in given], finish, builder.location)
+        spread = [builder.broadcast(self.init(builder, i), shape) for i in given]
+        return list(vectorize(builder, region, [*state, *spread], shape))
+
+
+def _with_own_constants(body: Region, rewriter: Rewriter) -> Region:
+    """`body` with copies of the constants that it captures, and without barriers, which only hide its laws."""
+
+    def copy(builder: Builder, *arguments: Value) -> Sequence[Value]:
+        values: dict[Value, Value] = {}
+        for producer in map(rewriter.producer, body.captures()):
+            if producer is not None and producer.name == "stablehlo.constant":
+                builder.clone(producer, values)
+        return builder.inline(body, arguments, values)
+
+    own = build_region([value.type for value in body.arguments], copy, body.return_location)
+    return simplify(
+        rewrite_region(own, lambda op, _: op.operands if op.name.endswith(".optimization_barrier") else None)
+    )
+
+
+def _pass_on(body: Region, captured: Sequence[Value]) -> Region:
+    """`body`, with a position of the state for each value that it captures."""
+    count = len(body.returns)
+
+    def closed(builder: Builder, *arguments: Value) -> list[Value]:
+        left, right = arguments[: count + len(captured)], arguments[count + len(captured) :]
+        values = dict(zip(captured, left[count:], strict=True))
+        return [*builder.inline(body, left[:count] + right[:count], values), *left[count:]]
+
+    return build_region([value.type for value in (*body.returns, *captured)] * 2, closed, body.return_location)
+
+
+def _widen(combine: Region, states: Collection[ElementType]) -> Region:
+    """`combine` with f32 for each narrower float among `states`, unless it never rounds."""
+    narrow = {element for element in states if element.kind is Kind.FLOAT and element.bits < 32}
+    if not narrow or not reference.can_evaluate(combine) or all(only_selects(p.combine) for p in split_parts(combine)):
+        return combine
+
+    def wide(element: ElementType) -> ElementType:
+        return F32 if element in narrow else element
+
+    def special(builder: Builder, op: Op, operands: Sequence[Value]) -> list[Value] | None:
+        if op.name not in ("stablehlo.constant", "stablehlo.bitcast_convert"):
+            return None
+        declared = [builder.convert(new, old.element) for new, old in zip(operands, op.operands, strict=True)]
+        (result,) = builder.op(op.name, declared, [op.result.type], op.attributes)
+        return [builder.convert(result, wide(result.element))]
+
+    return simplify(Retyping(wide, special).region(combine, {}))

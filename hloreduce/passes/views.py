@@ -1,0 +1,153 @@
+"""Views and scalar regions, spelt as ops on whole tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hloreduce.ir.attributes import Verbatim
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.reduction import INDEX, LOAD, View
+from hloreduce.ir.rewrite import prune
+from hloreduce.ir.types import ELEMENT_TYPES, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
+from hloreduce.passes.canonicalize import scalar_constant
+
+
+def read_view(builder: Builder, source: Value, view: View, sizes: Sequence[int]) -> Value:
+    """The tensor of shape `sizes` that `view` sees in `source`."""
+    if not math.prod(sizes):
+        return builder.constant(0, source.element, tuple(sizes))
+    moving = [axis for axis, size in enumerate(sizes) if size > 1 and view.strides[axis]]
+    outermost_first = sorted(moving, key=lambda axis: -view.strides[axis])
+    steps = [(sizes[axis], view.strides[axis]) for axis in outermost_first]
+    seen = _cut(builder, source, view.offset, steps)
+    if seen is None:
+        counter = I32 if source.tensor.size < 2**31 else I64
+        own_view = View(view.offset, tuple(stride for _, stride in steps))
+        seen = _gather(builder, source, index_view(builder, counter, own_view, [size for size, _ in steps]))
+    return builder.broadcast(builder.transpose(seen, map(outermost_first.index, moving)), sizes, moving)
+
+
+def index_view(builder: Builder, element: ElementType, view: View, sizes: Sequence[int]) -> Value:
+    """The tensor of shape `sizes` that holds the view's own values."""
+    # An index that does not fit is counted in 64 bits, and wraps as it is narrowed.
+    counter = element if view.last(sizes) <= element.bounds[1] and 0 not in sizes else I64
+    type_ = TensorType(tuple(sizes), counter)
+    terms = [builder.constant(view.offset, counter, type_.shape)] if view.offset else []
+    for axis, stride in enumerate(view.strides):
+        if stride and sizes[axis] > 1:
+            iota = builder.iota(type_, axis)
+            terms.append(iota if stride == 1 else builder.apply("multiply", iota, stride))
+    total = terms[0] if terms else builder.constant(0, counter, type_.shape)
+    for term in terms[1:]:
+        total = builder.apply("add", total, term)
+    return builder.convert(total, element)
+
+
+def vectorize(builder: Builder, region: Region, arguments: Sequence[Value], sizes: Sequence[int]) -> tuple[Value, ...]:
+    """Apply a scalar region at every point of a box of `sizes`, which is the shape of `arguments` too."""
+    shape = tuple(sizes)
+    values = dict(zip(region.arguments, arguments, strict=True))
+    for op in region.ops:
+        if op.name == LOAD:
+            values[op.result] = read_view(builder, op.operands[0], View.of(op), shape)
+        elif op.name == INDEX:
+            values[op.result] = index_view(builder, op.result.element, View.of(op), shape)
+    ops = [op for op in region.ops if op.name not in (LOAD, INDEX)]
+    if not all(scalar_constant(op) or (is_elementwise(op) and not op.result.shape) for op in ops):
+        return _map(builder, replace(region, arguments=tuple(values), ops=tuple(ops)), list(values.values()), shape)
+    zeros = set()
+    for op in ops:
+        constant, operands = scalar_constant(op), [values[value] for value in op.operands]
+        if constant is not None:
+            values[op.result] = builder.broadcast(builder.literal(constant), shape)
+            if op.result.element in KERNEL_TYPES and op.result.element.kind is Kind.FLOAT and not any(constant.data):
+                zeros.add(op.result)
+        elif op.name == "stablehlo.add" and not zeros.isdisjoint(op.operands):
+            values[op.result] = _plus_zero(builder, operands[op.operands[0] in zeros])
+        else:
+            values[op.result] = _widened_op(builder, op, operands, shape)
+    return tuple(values[value] for value in region.returns)
+
+
+def pad(
+    builder: Builder, value: Value, filler: Value, low: Sequence[int], high: Sequence[int], holes: Sequence[int] = ()
+) -> Value:
+    """`stablehlo.pad`, where it changes anything."""
+    holes = tuple(holes) or (0,) * len(low)
+    if not any((*low, *high, *holes)):
+        return value
+    edges = zip(value.shape, low, high, holes, strict=True)
+    shape = tuple(before + size + max(size - 1, 0) * gap + after for size, before, after, gap in edges)
+    attributes = {"edge_padding_low": tuple(low), "edge_padding_high": tuple(high), "interior_padding": holes}
+    return builder.op("stablehlo.pad", [value, filler], [TensorType(shape, value.element)], attributes)[0]
+
+
+def barrier(builder: Builder, values: Sequence[Value]) -> list[Value]:
+    return list(builder.op("stablehlo.optimization_barrier", values, [value.type for value in values]))
+
+
+def slice_axis(builder: Builder, value: Value, axis: int, indices: range) -> Value:
+    tight = range(indices.start, indices[-1] + 1, indices.step)
+    return builder.slice(value, [tight if each == axis else range(size) for each, size in enumerate(value.shape)])
+
+
+def _widened_op(builder: Builder, op: Op, operands: Sequence[Value], shape: tuple[int, ...]) -> Value:
+    return builder.op(op.name, operands, [TensorType(shape, op.result.element)], op.attributes)[0]
+
+
+def _plus_zero(builder: Builder, value: Value) -> Value:
+    """`value + 0.0`, which turns -0 into +0. XLA would drop the addition."""
+    bits = builder.bitcast(value, ELEMENT_TYPES[f"i{value.element.bits}"])
+    return builder.select(builder.compare("EQ", bits, bits.element.bounds[0]), 0.0, value)
+
+
+def _map(builder: Builder, region: Region, arguments: Sequence[Value], shape: tuple[int, ...]) -> tuple[Value, ...]:
+    """Foreign ops have no form on whole tensors that we know of, so XLA applies the region point by point."""
+    results: list[Value] = []
+    for value in region.returns:
+        types, attributes = [TensorType(shape, value.element)], {"dimensions": tuple(range(len(shape)))}
+        inner = Builder(builder.location)
+        scalars = [Value(scalar(argument.element)) for argument in arguments]
+        body = inner.region(scalars, inner.inline(prune(replace(region, returns=(value,))), scalars))
+        results += builder.op("stablehlo.map", arguments, types, attributes, [body])
+    return tuple(results)
+
+
+def _cut(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int, int]]) -> Value | None:
+    """Reshape and slice `source` down to `steps`, pairs of a size and a stride. None if they interleave."""
+    extents = [1 + sum((size - 1) * stride for size, stride in steps[i + 1 :]) for i in range(len(steps))]
+    if any(extent > stride for extent, (_, stride) in zip(extents, steps, strict=True)):
+        return None
+    outer: list[int] = []
+    length = source.tensor.size
+    # The source is read as `outer` rows of `length` elements. Each step cuts the rows into shorter ones.
+    for (size, stride), extent in [*zip(steps, extents, strict=True), ((1, 1), 1)]:
+        if length % stride or offset % stride + extent > stride:
+            rows, quiet = builder.reshape(source, (*outer, length)), [0] * len(outer)
+            rows = slice_axis(builder, rows, len(outer), range(offset, min(length, offset + size * stride)))
+            missing = size * stride - rows.shape[-1]
+            source = pad(builder, rows, builder.constant(0, source.element), [*quiet, 0], [*quiet, missing])
+            offset, length = 0, size * stride
+        start, offset = divmod(offset, stride)
+        if size * stride < length:
+            rows = builder.reshape(source, (*outer, length // stride, stride))
+            source = slice_axis(builder, rows, len(outer), range(start, start + size))
+        outer.append(size)
+        length = stride
+    return builder.reshape(source, outer[:-1])
+
+
+def _gather(builder: Builder, source: Value, indices: Value) -> Value:
+    numbers = f"collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {indices.tensor.rank}"
+    operands = builder.reshape(source, [source.tensor.size]), indices
+    type_ = TensorType(indices.shape, source.element)
+    return builder.op(
+        "stablehlo.gather",
+        operands,
+        [type_],
+        {"dimension_numbers": Verbatim(f"#stablehlo.gather<{numbers}>"), "slice_sizes": (1,)},
+    )[0]
