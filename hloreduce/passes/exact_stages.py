@@ -12,7 +12,7 @@ import numpy as np
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.reduction import LOAD, Order, Stage
+from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import F32, F64, I1, ElementType, Kind, scalar
 from hloreduce.library.exact_bounded import BoundedSum
@@ -81,11 +81,9 @@ def _follow_sum(stage: Stage, part: int) -> Sum:
 
 
 def _as_init(finish: Region, value: Value, term: ElementType) -> Region | None:
-    """The ops that make `value`, if it is a constant or an operand's element, converted or not."""
+    """The ops that make `value`, unless it depends on the state."""
     init = prune(Region((), finish.ops, (_before_widening(value, finish.producers()),)))
-    if not init.ops or init.ops[0].name not in ("stablehlo.constant", LOAD):
-        return None
-    if any(op.name != "stablehlo.convert" for op in init.ops[1:]):
+    if not set(init.captures()).isdisjoint(finish.arguments):
         return None
     if init.ops[-1].name == "stablehlo.constant":
         number = init.ops[-1].attributes["value"].array

@@ -3,8 +3,8 @@
 A reduction becomes two. The first adds in a wide type and tries to prove each rounding; if any proof fails, an `if`
 runs the second, which adds in fixed point. Both give the same bits, so it never shows which one ran.
 
-The pass must come before consumers are fused into *finish*, where they could not be told from the init and the
-final rounding.
+The pass takes the normal form. It must come before consumers are fused into *finish*, where they could not be told
+from the init and the final rounding.
 """
 
 from __future__ import annotations
@@ -20,36 +20,17 @@ from hloreduce.ir.rewrite import Rewriter, prune, rewrite
 from hloreduce.ir.types import I1, TensorType, scalar
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.exact_stages import StageBuilder, Sum, find_sums
-from hloreduce.passes.form_reductions import expand_named
-from hloreduce.passes.normal_form import Box, build_reduction
-from hloreduce.passes.reducer import Reducer
-from hloreduce.passes.windows import Window
 from hloreduce.reference.regions import rounds
 
 
 def exact_sums(module: Module) -> Module:
     """Make every float sum exact, and refuse any other reduction whose result depends on where it rounds."""
-    return rewrite(rewrite(expand_named(module), _form), _make_exact)
-
-
-def _form(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-    """The normal form of a reduction that rounds, with none of the shortcuts of `form-reductions`: they round too."""
-    if op.name not in ("stablehlo.reduce", "stablehlo.reduce_window") or not any(map(rounds, op.regions[0].walk())):
-        return None
-    reducer = Reducer.of(op, rewriter)
-    if reducer is None:
-        raise Error("exact mode needs static shapes, and a body that captures nothing but scalars", op.location)
-    if not reducer.result_types[0].size:
-        return None
-    if op.name == "stablehlo.reduce_window":
-        return Window.of(op).reduction(rewriter, reducer)
-    sizes, axes = reducer.inputs[0].shape, tuple(sorted(op.attributes["dimensions"]))
-    return build_reduction(
-        rewriter, reducer, Box(sizes, axes, reducer.inputs, View.row_major(sizes)), range(len(op.results))
-    )
+    return rewrite(module, _make_exact)
 
 
 def _make_exact(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+    if op.name in ("stablehlo.reduce", "stablehlo.reduce_window") and any(map(rounds, op.regions[0].walk())):
+        raise Error("exact mode needs static shapes, and a body that captures nothing but scalars", op.location)
     if op.name != REDUCTION:
         return None
     reduction = Reduction.of(op)

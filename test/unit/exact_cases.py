@@ -15,7 +15,8 @@ def true_sum(terms, dtype):
     if not all(map(math.isfinite, terms)):
         special = sum(term for term in terms if not math.isfinite(term))
         return math.nan if math.isnan(special) else special
-    total = sum(map(Fraction, terms))
+    ratios = map(float.as_integer_ratio, terms)  # over one denominator they add much faster
+    total = Fraction(sum(top << (1075 - bottom.bit_length()) for top, bottom in ratios), 2**1074)
     if total == 0:
         return -0.0 if all(math.copysign(1, term) < 0 for term in terms) else 0.0
     exponent = total.numerator.bit_length() - total.denominator.bit_length()  # the denominator is a power of two
