@@ -1,0 +1,183 @@
+"""Kernels on hand-built reductions: every layout, the promise of the same bits, and the launcher."""
+
+import math
+import platform
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import llvmlite.binding as llvm
+import ml_dtypes
+import numpy as np
+import pytest
+from kernel_support import build, compiled, run_kernel, run_reference, source
+
+from hloreduce.codegen import cpu
+from hloreduce.codegen.cpu.launcher import OFFSETS, launcher_llvm
+from hloreduce.codegen.cpu.machine import assembly
+from hloreduce.ir.reduction import View
+
+SIZES = [1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 18, 32, 33, 81, 130, 257, 1000, 4095, 4096, 8193, 32769, 300001]
+DTYPES = [np.uint8, np.int8, np.int16, np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.bool_]
+KINDS = ["sum", "fsum", "max", "argmin", "affine", "hash", "chain"]
+LAYOUTS = [
+    ((70001,), (0,)),
+    ((37, 5000), (1,)),
+    ((5000, 81), (1,)),
+    ((90000, 3), (1,)),
+    ((90000, 3), (0,)),
+    ((700, 1000), (0,)),
+    ((40, 300, 33), (0, 2)),
+    ((20, 3, 100, 81), (0, 2)),
+]
+
+
+def random_view(rng, sizes):
+    """Padded, strided, permuted or broadcast."""
+    strides, step = [0] * len(sizes), int(rng.choice([1, 1, 2]))
+    for axis in rng.permutation(len(sizes)) if rng.random() < 0.5 else reversed(range(len(sizes))):
+        if rng.random() > 0.15:
+            strides[axis] = step
+            step *= sizes[axis] + int(rng.choice([0, 0, 1]))
+    return View(int(rng.integers(3)), tuple(strides))
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    kind, sizes = KINDS[seed % len(KINDS)], (math.inf,)
+    while math.prod(sizes) > (2000 if kind == "hash" else 600_000):
+        sizes = tuple(int(size) for size in rng.choice(SIZES, rng.integers(1, 5)))
+    axes = tuple(axis for axis in range(len(sizes)) if rng.random() < 0.5)
+    view = random_view(rng, sizes) if rng.random() < 0.4 else View.row_major(sizes)
+    dtype = DTYPES[rng.integers(len(DTYPES))]
+    # Small whole numbers have one f32 sum in any order.
+    x = rng.integers(0, 7 if kind == "fsum" else 256, view.last(sizes) + 1)
+    x = (x < 2 if dtype is np.bool_ else x).astype(dtype)
+    return build(kind, source(x), sizes, axes, view), x
+
+
+def noise(shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def float_sum(x, axes, **changes):
+    reduction = build("fsum", source(x), x.shape, axes)
+    return run_kernel(reduction, x, schedule=replace(cpu.choose_schedule(reduction), **changes))[0]
+
+
+@pytest.mark.parametrize("seed", range(210))
+def test_any_layout_matches_the_reference(seed, vector_cpu):
+    reduction, x = random_case(seed)
+    for actual, expected in zip(run_kernel(reduction, x), run_reference(reduction, x), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.fixture
+def vector_cpu(seed, monkeypatch):
+    """Every third case is compiled for 256-bit vectors, where the host can run those."""
+    if seed % 3 == 0 and llvm.get_host_cpu_features().get("avx2"):
+        monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v3")
+
+
+@pytest.mark.parametrize(("sizes", "axes", "expected"), [((3, 0), (1,), [7, 7, 7]), ((0, 3), (1,), []), ((), (), 222)])
+def test_boxes_with_no_points_or_no_axes(sizes, axes, expected):
+    x = np.full(sizes, 5, np.uint32)
+    assert run_kernel(build("hash", source(x), sizes, axes), x)[0].tolist() == expected
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(np.uint8, 255), (np.int8, -128), (np.int8, 127)])
+@pytest.mark.parametrize(("shape", "axis"), [((100_000,), 0), ((5000, 64), 0), ((30_000, 3), 0)])
+def test_byte_sums_do_not_overflow_their_narrow_accumulators(dtype, value, shape, axis):
+    x = np.full(shape, value, dtype)
+    assert (run_kernel(build("sum", source(x), shape, (axis,)), x)[0] == value * shape[axis]).all()
+
+
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS)
+def test_same_bits_however_the_work_is_shared(shape, axes):
+    x = noise(shape)
+    alone = float_sum(x, axes, chunk=0, grain=0)
+    np.testing.assert_allclose(alone, x.sum(axes, np.float64), atol=2e-4, rtol=1e-6)
+    for chunk in (1, 4, 32):
+        assert float_sum(x, axes, chunk=chunk, grain=1).tobytes() == alone.tobytes()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the widths are those of x86")
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS)
+def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
+    x, features = noise(shape), llvm.get_host_cpu_features()
+    expected = float_sum(x, axes)
+    for name, feature, register in [("v2", "sse4.2", "xmm"), ("v3", "avx2", "ymm"), ("v4", "avx512vl", "zmm")]:
+        monkeypatch.setenv("HLOREDUCE_CPU", f"x86-64-{name}")
+        assert f"%{register}" in cpu.kernel_assembly(build("fsum", source(x), shape, axes))
+        if features[feature]:
+            assert float_sum(x, axes).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("row", [(3,), (9,), (17,), (81,), (1025,), (5, 7), (40_000,)])
+def test_a_row_gives_the_same_bits_in_any_batch(row):
+    x, axes = noise((50, *row)), tuple(range(1, 1 + len(row)))
+    whole = float_sum(x, axes)
+    for count in (1, 3, 17):
+        assert float_sum(x[-count:], axes).tobytes() == whole[-count:].tobytes()
+
+
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS)
+def test_subnormals_count(shape, axes):
+    x = np.ones(shape, np.uint32).view(np.float32)
+    assert (float_sum(x, axes).view(np.uint32) == math.prod(shape[axis] for axis in axes)).all()
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_kernels_compile_for_aarch64(seed):
+    target = cpu.Target("aarch64-unknown-linux-gnu", "neoverse-n1")
+    assert "hloreduce_launch" in cpu.kernel_assembly(random_case(seed)[0], target)
+
+
+def test_the_launcher_compiles_for_aarch64():
+    assert "FPCR" in assembly(launcher_llvm("aarch64"), cpu.Target("aarch64-unknown-linux-gnu", "generic"))
+
+
+def test_many_callers_at_once():
+    shape = (64, 20_000)
+    inputs = [np.full(shape, number, np.int32) for number in range(8)]
+    reduction = build("chain", source(inputs[0]), shape, (0,))
+    function = compiled(reduction, replace(cpu.choose_schedule(reduction), chunk=1, grain=1))
+
+    def call_often(x):
+        with jax.enable_x64(True):
+            x = jax.device_put(x, jax.devices("cpu")[0])
+            return {int(value) for _ in range(40) for value in np.unique(function(x)[0])}
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(call_often, inputs))
+    assert results == [{sum(64 * number * number ^ row for row in range(64))} for number in range(8)]
+
+
+def test_offsets_match_the_installed_header():
+    text = re.sub(r"//.*", "", Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text())
+    text = re.sub(r"_XLA_FFI_API_STRUCT_FIELD\((\w+)\);", r"void* \1;", text)
+    structs = dict(re.findall(r"struct (\w+) \{(.*?)\}", text, re.DOTALL))
+    small = {"int", "int32_t", "XLA_FFI_Handler_Traits", *re.findall(r"typedef enum \{.*?\} (\w+);", text, re.DOTALL)}
+
+    def layout(name):
+        offsets, end = {}, 0
+        for type_, field in re.findall(r"([\w*]+) (\w+);", structs[name]):
+            inner, size = layout(type_) if type_ in structs else ({}, 4 if type_ in small else 8)
+            offsets[field] = end = end + -end % min(size, 8)
+            offsets.update({f"{field}.{member}": end + offset for member, offset in inner.items()})
+            end += size
+        return offsets, end + -end % 8
+
+    found = {path: layout("XLA_FFI_" + path.split(".")[0])[0][path.split(".", 1)[1]] for path in OFFSETS}
+    assert found == OFFSETS
+    assert cpu.ffi_problem(jax.ffi.include_dir()) is None
+
+
+def test_an_unknown_ffi_version_is_a_problem(tmp_path):
+    assert "does not say" in cpu.ffi_problem(str(tmp_path))
+    header = tmp_path / "xla/ffi/api/c_api.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#define XLA_FFI_API_MAJOR 1\n")
+    assert "version 1" in cpu.ffi_problem(str(tmp_path))
