@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -40,7 +41,7 @@ class BoundedSum:
         least = b.apply("subtract", FORMATS[carried.element].magnitude(b, carried), 1)  # zero wraps to the top
         if term.element == F64:
             # Hides how the term was made, or XLA may fuse that multiplication or constant into our additions.
-            carried = b.select(b.compare("NE", term, term), float("nan"), term)
+            carried = b.select(b.compare("NE", term, term), math.nan, term)
         zeros = [b.constant(-0.0, F64)] * (len(self.identity) - 2)
         return [b.convert(carried, F64), *zeros, least]
 
@@ -58,23 +59,22 @@ class BoundedSum:
         *head, total, drift = sums
         elements = [element for element, _ in addends]
 
-        # Merging two pairs takes two additions in `total`, and the first is no larger than operands counted before.
-        drift = b.apply("multiply", drift, 2.0 * _ROUNDOFF if head else _ROUNDOFF)
+        # Widening the interval rounds once more. Merging two pairs takes two additions in `total`, of which the first
+        # is no larger than operands that were counted before.
+        error = b.apply("multiply", b.apply("add", drift, b.apply("abs", total)), _ROUNDOFF * (2 if head else 1))
         flushed = max(_least_normal(element) for element in (*elements, self.result))
-        lossy = [_may_have_rounded(b, drift, flushed, *addend) for addend in addends]
-        is_lossy = lossy[0] if init is None else b.apply("or", *lossy)
-
-        error = b.apply("add", drift, b.apply("multiply", b.apply("abs", total), _ROUNDOFF))
         error = b.apply("add", error, 16 * (self.length + 1) * flushed)
-        low, high = (self._round(b, head, b.apply(name, total, error)) for name in ("subtract", "add"))
-        proved = b.apply("or", b.apply("not", is_lossy), b.compare("EQ", low, high))
-        bits, layout = self._round(b, head, total), FORMATS[self.result]
-        is_finite = b.apply("is_finite", drift)
+        is_finite = b.compare("LT", error, math.inf)
+        lossy = [_may_have_rounded(b, error, *addend) for addend in addends]
+        is_lossy = b.apply("and", is_finite, lossy[0] if init is None else b.apply("or", *lossy))
+
+        bits = self._round(b, head, b.select(is_lossy, b.apply("subtract", total, error), total))
+        upper = self._round(b, head, b.apply("add", total, error))
+        proved = b.apply("or", b.apply("not", is_lossy), b.compare("EQ", bits, upper))
         if head or F64 in elements:
             return b.bitcast(bits, self.result), b.apply("and", proved, is_finite)
         # Narrower terms cannot overflow f64, so an infinity or a NaN came from the input and is the answer.
-        bits = b.select(b.compare("NE", total, total), layout.nan, bits)
-        return b.bitcast(bits, self.result), b.apply("or", proved, b.apply("not", is_finite))
+        return b.bitcast(b.select(b.compare("NE", total, total), FORMATS[self.result].nan, bits), self.result), proved
 
     def _add(self, b: Builder, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
         total, head = b.apply("add", left[-2], right[-2]), []
@@ -103,14 +103,13 @@ def _least_normal(element: ElementType) -> float:
     return 2.0 ** (layout.lowest + layout.precision - 1)
 
 
-def _may_have_rounded(b: Builder, drift: Value, flushed: float, element: ElementType, least: Value) -> Value:
+def _may_have_rounded(b: Builder, error: Value, element: ElementType, least: Value) -> Value:
     """False if addends of `element`, none smaller than `least` says, can have caused no rounding and no flush.
 
-    They are all multiples of a power of two above `least / 2**precision`. So is every partial sum, and it is exact
-    while it is below 2**53 such units. `drift` has been scaled by the roundoff. With no addend but zeros, `least`
-    reads as NaN and compares false.
+    They are all multiples of a power of two above `least / 2**precision`. So is every partial sum, and so would be
+    its rounding error, which is impossible when `error` is less. If all are zeros, `least` reads as NaN.
     """
-    floor = b.apply("multiply", b.apply("add", drift, flushed), 2.0 ** FORMATS[element].precision)
+    floor = b.apply("multiply", error, 2.0 ** FORMATS[element].precision)
     return b.compare("GT", floor, b.convert(b.bitcast(least, _carrier(element)), F64))
 
 

@@ -60,7 +60,7 @@ class FixedPointSum:
         span = min(self.limbs, math.ceil(fraction_bits / self.width) + 1)
         classes = []
         for residue in range(span):
-            group = b.apply("divide", b.apply("add", position, (span - 1 - residue) * self.width), span * self.width)
+            group = _divide(b, b.apply("add", position, (span - 1 - residue) * self.width), span * self.width)
             start = b.apply("add", b.apply("multiply", group, span * self.width), residue * self.width)
             distance = b.apply("subtract", b.convert(start, I64), b.convert(position, I64))
             digit = b.apply("and", _shift_down(b, significand, distance), (1 << self.width) - 1)
@@ -139,6 +139,11 @@ class FixedPointSum:
         field = b.apply("shift_left", b.apply("subtract", last, layout.lowest), layout.precision - 1)
         bits = b.apply("minimum", b.bitcast(b.apply("add", field, significand), UI64), layout.infinity)
         return b.convert(b.select(b.compare("EQ", window[-1], 0), 0, bits), layout.unsigned)
+
+
+def _divide(b: Builder, x: Value, divisor: int) -> Value:
+    """`x // divisor` with no division, which vector units lack. It is exact while `x * divisor` is below 2**20."""
+    return b.apply("shift_right_logical", b.apply("multiply", x, 2**20 // divisor + 1), 20)
 
 
 def _shift_down(b: Builder, x: Value, distance: Value) -> Value:

@@ -35,7 +35,7 @@ def _generate(data: str, spec: Input, axes: tuple[int, ...]) -> Array:
     places = _rows(np.arange(math.prod(spec.shape)).reshape(spec.shape), axes)
     limits, half = np.finfo(spec.dtype), places.shape[1] // 2
     rows = np.ldexp(rng.uniform(-1, 1, places.shape), rng.integers(limits.minexp, limits.maxexp - 1, places.shape))
-    rows[:, -half + 1 :] = -rows[:, 1:half]
+    rows[:, rows.shape[1] - half + 1 :] = -rows[:, 1:half]
     x = np.empty(spec.shape, spec.dtype)
     x.flat[places] = rows
     return x
