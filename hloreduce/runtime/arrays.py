@@ -81,6 +81,6 @@ def find_device(device: Any) -> Any:
         if device == "cpu":
             raise Error("JAX has no CPU device; add 'cpu' to JAX_PLATFORMS") from None
         raise Error(
-            "JAX finds no GPU. For an NVIDIA card, install its driver and run `pip install 'hloreduce[cuda]'`; "
-            "for an AMD card, install ROCm and JAX's ROCm plugin (see docs/gpu.md)"
+            "JAX finds no GPU. For an NVIDIA card, install its driver and run `pip install 'jax[cuda13]'` (the extra "
+            "hloreduce[cuda]); for an AMD card, install ROCm 7 and run `pip install 'jax[rocm7-local]'`"
         ) from None

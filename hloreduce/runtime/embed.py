@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,9 @@ from hloreduce import syntax
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
 from hloreduce.runtime import entry
+from hloreduce.runtime.remarks import OUR_FOLDER
+
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 
 
 def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> Module:
@@ -33,7 +37,7 @@ def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]
         context=outer.context,
     )
     types = [mlir.aval_to_ir_type(inner, aval) for aval in avals]
-    main = func.FuncOp("main", ir.FunctionType.get(types, []), ip=inner.ip)
+    main: Any = func.FuncOp("main", ir.FunctionType.get(types, []), ip=inner.ip)
     inner.symbol_table.insert(main)
     block = main.add_entry_block()
     with ir.InsertionPoint(block):
@@ -41,11 +45,11 @@ def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]
         results = list(mlir.lower_fun(function)(rule_ctx, *block.arguments))
         func.return_(results)
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
-    text = inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    text = str(inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
     return entry.isolate(syntax.parse(text, "<jax>", use_locations=True), "main")
 
 
-def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[ir.Value]) -> Sequence[ir.Value]:
+def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[Any]) -> Sequence[Any]:
     """Copy a module of plain StableHLO into JAX's, and call its first function."""
     if any(entry.target_of(op).startswith("lapack_") for op in module.walk()):
         _initialize_lapack()
@@ -55,13 +59,20 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[ir
         raise _diagnose(failure, module) from None
 
     name, symbols = module.functions[0].name, ir.SymbolTable(parsed.operation)
-    main = symbols[name]
+    main: Any = symbols[name]
     if name != "main" and "main" in symbols:
         _rename(parsed, symbols["main"], "_".join(("not", max((f.name for f in module.functions), key=len))))
     ir.SymbolTable.set_symbol_name(main, "main")
     result_types, outer = main.type.results, ctx.module_context
     callee = mlir.merge_mlir_modules(outer.module, "reductions", parsed, dst_symtab=outer.symbol_table)
     return list(func.CallOp(result_types, ir.FlatSymbolRefAttr.get(callee), arguments).results)
+
+
+def caller(ctx: mlir.LoweringRuleContext) -> Location | None:
+    """The line of the user's Python that made the call which is being lowered."""
+    frames = ctx.traceback.frames if ctx.traceback else []
+    theirs = (frame for frame in frames if not frame.file_name.startswith((_JAX_FOLDER, OUR_FOLDER)))
+    return next((Location(frame.file_name, frame.line_num, 1) for frame in theirs), None)
 
 
 def _rename(module: ir.Module, function: Any, name: str) -> None:

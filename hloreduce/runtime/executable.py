@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.types import DYNAMIC, ELEMENT_OF_DTYPE, Array, Kind, TensorType, TupleType, Type
 from hloreduce.runtime import checks, entry, remarks
 from hloreduce.runtime.arrays import as_array, check_backend, find_device, is_jax, is_tracer
+
+if TYPE_CHECKING:
+    from hloreduce.runtime.launch import Launcher
 
 #: An integer argument with more elements than any real rank cannot be a shape.
 _SHAPE_ELEMENTS = 32
@@ -135,7 +138,7 @@ class Executable:
             raise Error(f"argument {index} of '{self._name}' is tensor<{given}>; expected {type_}", self._location)
         return array
 
-    def _runner_for(self, arguments: Sequence[Any]) -> Any:
+    def _runner_for(self, arguments: Sequence[Any]) -> Launcher | _Interpreter:
         """The runner for these shapes. Integer arguments are compiled in only if the shapes depend on them."""
         shapes = tuple(argument.shape for argument in arguments)
         if not self._shapes_need_values:
@@ -156,12 +159,14 @@ class Executable:
             if not is_tracer(array)
         )
 
-    def _specialize(self, shapes: tuple[tuple[int, ...], ...], values: tuple[tuple[int, bytes], ...]) -> Any:
+    def _specialize(
+        self, shapes: tuple[tuple[int, ...], ...], values: tuple[tuple[int, bytes], ...]
+    ) -> Launcher | _Interpreter:
         types = [TensorType(shape, type_.element) for shape, type_ in zip(shapes, self.argument_types, strict=True)]
         known = {i: np.frombuffer(data, types[i].element.dtype).reshape(shapes[i]) for i, data in values}
         return self._runner(entry.isolate(syntax.specialize(self._module, self._name, types, known), self._name))
 
-    def _runner(self, module: Module) -> Any:
+    def _runner(self, module: Module) -> Launcher | _Interpreter:
         if self._backend == "reference":
             return _Interpreter(module, self._exact)
         from hloreduce.runtime.launch import Launcher
@@ -203,7 +208,7 @@ class _Interpreter:
         return [np.asarray(argument) for argument in arguments]
 
     def remarks(self, arguments: Sequence[Any] | None) -> list[str]:
-        return remarks.for_each_reduction(self._module, "reference: the NumPy interpreter runs it")
+        return remarks.lines(remarks.for_each_reduction(self._module, "reference: the NumPy interpreter runs it"))
 
     def _evaluate(self, op: Op, values: list[Any]) -> list[Any]:
         distinct = dict(zip(op.uses(), values, strict=True)).values()

@@ -92,7 +92,7 @@ class Launcher:
         with jax.default_device(self._device), mesh:
             return self._call(*self.place(arguments))
 
-    def _all_devices(self, module: Module) -> jax.NamedSharding | None:
+    def _all_devices(self, module: Module) -> Any:
         """For a program that is written for several devices, a copy on each of as many."""
         needed, op = entry.devices_needed(module)
         if op is None or needed == 1:

@@ -16,8 +16,8 @@ from jax.interpreters import mlir
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.types import TensorType
-from hloreduce.runtime import embed, entry, kernels, partitioning, remarks
+from hloreduce.runtime import embed, entry, kernels, partitioning
+from hloreduce.runtime.remarks import REDUCTIONS, Remark
 
 XLA_BACK_END = "the back end is xla"
 _PARTLY_MANUAL = "it is inside a shard_map that leaves some mesh axes to XLA"
@@ -31,17 +31,9 @@ def device_requests() -> tuple[Any, ...]:
 
 @functools.cache
 def _device_request() -> Any:
-    return jax.make_jaxpr(custom_partitioning(lambda: ()))().jaxpr
-
-
-def result_avals(types: Sequence[TensorType], arguments: Sequence[Any], twin: Any) -> tuple[Any, ...]:
-    """The JAX types of a module's results. Inside a `shard_map`, they vary over devices as the arguments do."""
-    avals = [jax.typeof(argument) for argument in arguments]
-    model = max(avals, key=lambda aval: len(aval.manual_axis_type.varying), default=None)
-    if model is None or not model.sharding.mesh.manual_axes:
-        return tuple(jax.core.ShapedArray(type_.shape, type_.element.dtype) for type_ in types)
-    whole = model.sharding.update(spec=jax.P())
-    return tuple(model.update(type_.shape, type_.element.dtype, False, sharding=whole) for type_ in types)
+    nothing = custom_partitioning(lambda: ())
+    nothing.def_partition(None)
+    return jax.make_jaxpr(nothing)().jaxpr
 
 
 @dataclass(frozen=True)
@@ -88,18 +80,18 @@ class Site:
 
         return rewrite(module, rule)
 
-    def remarks(self, module: Module) -> list[str]:
-        per_device, lines = self._per_device(module), []
+    def remarks(self, module: Module) -> list[Remark]:
+        per_device, found = self._per_device(module), []
         for op in module.walk():
             if op.name == REDUCTION:
                 message = kernels.describe(Reduction.of(op), self.reason or per_device.get(op.results[0]))
                 if self.splits and op.results[0] not in per_device:
                     message += "; on each device's shard"
-                lines.append(remarks.remark(message, op.location))
-            elif op.name in remarks.REDUCTIONS:
+                found.append((op.location, message))
+            elif op.name in REDUCTIONS:
                 why = "it reduces windows" if op.name.endswith("window") else "its body holds an op that only XLA runs"
-                lines.append(remarks.remark(f"xla: {why}", op.location))
-        return lines
+                found.append((op.location, f"xla: {why}"))
+        return found
 
     def _per_device(self, module: Module) -> dict[Value, str | None]:
         """The reductions that the program has itself put on shards, each with any reason to leave it to XLA."""

@@ -13,7 +13,6 @@ import jax.extend.backend
 import jax.extend.source_info_util
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.extend.mlir import ir
 from jax.interpreters import ad, batching, mlir
 
 from hloreduce import passes
@@ -21,6 +20,7 @@ from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.types import Kind
 from hloreduce.runtime import embed, entry, placement, remarks
+from hloreduce.runtime.avals import result_avals
 
 #: A function from arrays to a list of arrays.
 Flat: TypeAlias = Callable[..., Sequence[Any]]
@@ -60,8 +60,7 @@ call_p.multiple_results = True
 def bind(program: Program, *arguments: Any) -> Sequence[Any]:
     """Call the program of a module, under a trace."""
     assert program.module is not None
-    types = [value.tensor for value in program.module.functions[0].body.returns]
-    results = placement.result_avals(types, arguments, program.twin)
+    results = result_avals(program.module, arguments)
     outputs: list[Any] = call_p.bind(*arguments, program=program, results=results, jaxprs=placement.device_requests())
     return outputs
 
@@ -90,7 +89,7 @@ def jitted_program(program: Program) -> Flat:
         return bind(program, *arguments)
 
     call.__name__ = "hloreduce"
-    compiled: Flat = jax.jit(call)
+    compiled: Flat = jax.jit(call, inline=True)  # under a trace, each call then keeps its own line
     elements = [value.element for value in function.body.arguments + function.body.returns]
     if not any(element.bits == (128 if element.kind is Kind.COMPLEX else 64) for element in elements):
         return compiled
@@ -117,7 +116,7 @@ def jitted(
 
 def _obstacle(jaxpr: Any) -> str | None:
     """What ties a traced function to the program around it, so that it cannot be compiled apart."""
-    waiting, seen = [jaxpr], set()
+    waiting, seen = [jaxpr], {id(jaxpr)}
     while waiting:
         current = waiting.pop()
         for equation in current.eqns:
@@ -167,7 +166,7 @@ def explain(fresh: Any, /, *arguments: Any, **keywords: Any) -> list[str]:
     return lines
 
 
-def _lower(ctx: mlir.LoweringRuleContext, *arguments: ir.Value, program: Program, **_: Any) -> Sequence[Any]:
+def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_: Any) -> Any:
     enclosing = _enclosing.get() or _Enclosing()
     exact = program.exact or enclosing.exact
     if program.module is None:
@@ -185,7 +184,8 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: ir.Value, program: Program
     module = program.lowered(pipeline, exact)
     if enclosing.remarks is not None:
         by_xla = remarks.for_each_reduction(program.module, f"xla: {placement.XLA_BACK_END}")
-        enclosing.remarks.extend(by_xla if pipeline == "xla" else site.remarks(module))
+        found = by_xla if pipeline == "xla" else site.remarks(module)
+        enclosing.remarks.extend(remarks.lines(found, embed.caller(ctx)))
     return embed.splice(ctx, _within(_Enclosing(), site.bind_reductions, module), arguments)
 
 
@@ -269,7 +269,7 @@ def _of_marked(function: Flat, arguments: Sequence[Any], marks: Sequence[bool]) 
 
 call_p.def_impl(_evaluate)
 call_p.def_abstract_eval(lambda *_, program, results, jaxprs: results)
-mlir.register_lowering(call_p, _lower)
+mlir.register_lowering(call_p, _lower, cacheable=False)
 batching.primitive_batchers[call_p] = _batch
 ad.primitive_jvps[call_p] = _jvp
 ad.primitive_transposes[call_p] = _transpose

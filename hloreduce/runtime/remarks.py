@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
+from typing import TypeAlias
+
 from hloreduce.ir.diagnostics import Location, format_diagnostic
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.reduction import REDUCTION
 
 REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION)
+OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+Remark: TypeAlias = tuple[Location | None, str]
 
 
-def remark(message: str, location: Location | None) -> str:
-    return format_diagnostic("remark", message, location or Location("<unknown>", 0, 0), excerpt=False)
-
-
-def for_each_reduction(module: Module, message: str) -> list[str]:
+def for_each_reduction(module: Module, message: str) -> list[Remark]:
     """The same remark at every reduction of a module that no pass has changed."""
-    return [remark(message, op.location) for op in module.walk() if op.name in REDUCTIONS]
+    return [(op.location, message) for op in module.walk() if op.name in REDUCTIONS]
+
+
+def lines(remarks: Iterable[Remark], caller: Location | None = None) -> list[str]:
+    """A reduction that has no line in the user's code, such as that of `hloreduce.reduce`, gets its caller's."""
+    placed = ((caller if at is None or at.file.startswith(OUR_FOLDER) else at, text) for at, text in remarks)
+    return [format_diagnostic("remark", text, at, excerpt=False) for at, text in placed]

@@ -1,0 +1,194 @@
+"""Sharded arrays on eight virtual CPU devices. `test_sharding.py` runs this file in a process that has them."""
+
+import math
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import P
+
+import hloreduce
+
+pytestmark = pytest.mark.cpu
+
+KINDS = [
+    "sum",
+    "prod",
+    "min",
+    "max",
+    "absmax",
+    "mean",
+    "norm1",
+    "norm2",
+    "sum_square",
+    "argmin",
+    "argmax",
+    "var",
+    "logsumexp",
+    "any",
+    "all",
+]
+DEVICES = np.array(jax.devices("cpu"))
+MESH = jax.sharding.Mesh(DEVICES[::-1].reshape(2, 4), ("a", "b"))
+X = np.random.default_rng(0).uniform(0.9, 1.1, (8, 1024)).astype(np.float32)
+X[:, [300, 700]], X[:, [400, 900]] = 2, 0.5  # ties that lie on different devices
+
+
+def shard(array, *spec, mesh=MESH):
+    return jax.device_put(array, jax.NamedSharding(mesh, P(*spec)))
+
+
+def collectives(compiled):
+    """How many elements each collective of a compiled program leaves on a device."""
+    results = re.findall(
+        r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)", compiled.as_text()
+    )
+    shapes = [shape for result in results for shape in re.findall(r"\w\[([\d,]*)\]", result)]
+    return [math.prod(int(size) for size in shape.split(",") if size) for shape in shapes]
+
+
+def run(function, *arrays, most):
+    """The results of `function`, none of whose collectives may carry more than `most` elements."""
+    compiled = jax.jit(function).lower(*arrays).compile()
+    assert max(collectives(compiled), default=0) <= most
+    return compiled(*arrays)
+
+
+def assert_close(actual, expected):
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=2e-5)
+
+
+def every_kind(x, backend):
+    return [hloreduce.reduce(x > 1.5 if kind in ("any", "all") else x, kind, 1, backend=backend) for kind in KINDS]
+
+
+@pytest.mark.parametrize(
+    ("spec", "shape", "states"),
+    [
+        ((None, ("a", "b")), (8, 1024), 64),
+        ((("a", "b"), None), (8, 1024), 0),
+        (("a", "b"), (8, 1024), 16),
+        (("a", "b"), (7, 1021), 16),
+    ],
+    ids=["reduced", "kept", "both", "uneven"],
+)
+def test_each_kind_moves_only_states(spec, shape, states):
+    def function(x):
+        part = jax.lax.with_sharding_constraint(x[: shape[0], : shape[1]], jax.NamedSharding(MESH, P(*spec)))
+        return every_kind(part, "tuned")
+
+    results = run(function, shard(X, *spec), most=states)
+    for result, expected in zip(results, every_kind(X[: shape[0], : shape[1]], "reference"), strict=True):
+        assert_close(result, expected)
+        if shape == X.shape:
+            assert result.sharding.is_equivalent_to(jax.NamedSharding(MESH, P(spec[0])), 1)
+
+
+@pytest.mark.parametrize("backend", ["tuned", "xla"])
+def test_init_counts_once_and_indices_are_global(backend):
+    def function(x):
+        return jax.lax.reduce(jnp.ones_like(x) + x * 0, 10.0, jax.lax.add, [0, 1]), x.argmax(), x.argmin(1)
+
+    total, flat, rows = run(hloreduce.jit(function, backend=backend), shard(X, "a", "b"), most=16)
+    assert (total, flat, rows.tolist()) == (X.size + 10, 300, [400] * 8)
+
+
+@pytest.mark.parametrize("backend", ["tuned", "xla"])
+@pytest.mark.parametrize("spec", [("b", None), ("b", "a")])
+def test_a_body_that_is_not_commutative_keeps_its_order(spec, backend):
+    def compose(left, right):
+        return left[0] * right[0], left[1] * right[0] + right[1]
+
+    def function(scales, shifts):
+        return jax.lax.reduce((scales, shifts), (np.uint32(1), np.uint32(0)), compose, [0, 1])[1]
+
+    scales, shifts = np.random.default_rng(1).integers(0, 2**31, (2, 8, 128), np.uint32) * 2 + 1
+    expected = 0
+    for scale, shift in zip(scales.ravel().tolist(), shifts.ravel().tolist(), strict=True):
+        expected = (expected * scale + shift) % 2**32
+    result = run(hloreduce.jit(function, backend=backend), shard(scales, *spec), shard(shifts, *spec), most=16)
+    assert result.item() == expected
+
+
+def test_a_body_that_is_not_associative_is_still_a_left_fold():
+    x = np.arange(64, dtype=np.int32)
+    with pytest.warns(UserWarning, match="not associative"):
+        assert hloreduce.jit(lambda x: jax.lax.reduce(x, 5, jax.lax.sub, [0]))(shard(x, "b")) == 5 - x.sum()
+
+
+def test_exact_sums_have_the_same_bits_on_any_number_of_devices():
+    rng = np.random.default_rng(2)
+    half = (rng.standard_normal((2, 4096)) * 2.0 ** rng.integers(-60, 60, (2, 4096))).astype(np.float32)
+    x = rng.permuted(np.concatenate([half, -half], 1), axis=1)
+    x[:, 0] = 1
+    expected = np.float32([math.fsum(row.tolist()) for row in x])
+    for count in (1, 2, 4, 8):
+        sharded = shard(x, None, "x", mesh=jax.sharding.Mesh(DEVICES[:count], "x"))
+        result = run(lambda x: hloreduce.reduce(x, "sum", 1, exact=True), sharded, most=512)
+        assert np.asarray(result).tobytes() == expected.tobytes()
+
+
+def test_eager_calls_take_sharded_arrays_and_keep_wide_types():
+    with jax.enable_x64(True):
+        x = shard(X.astype(np.float64), "a", "b")
+        module = hloreduce.parse(jax.jit(lambda x: x.sum(1)).lower(X.astype(np.float64)).as_text())
+    for result in hloreduce.compile(module)(x), hloreduce.reduce(x, "sum", 1):
+        np.testing.assert_allclose(result, X.sum(1, dtype=np.float64), rtol=1e-14)
+        assert result.sharding.is_equivalent_to(jax.NamedSharding(MESH, P("a")), 1)
+
+
+@pytest.mark.parametrize("is_current", [False, True])
+def test_explicit_meshes_keep_the_kept_axes_sharded(is_current):
+    mesh = jax.make_mesh((2, 4), ("a", "b"), (jax.sharding.AxisType.Explicit,) * 2, devices=DEVICES)
+    x = shard(X, "a", "b", mesh=mesh)
+    module = hloreduce.parse(jax.jit(lambda x: x.max(1)).lower(X).as_text())
+    functions = hloreduce.compile(module), hloreduce.jit(lambda x: x.max(1)), lambda x: hloreduce.reduce(x, "max", 1)
+    with jax.set_mesh(mesh if is_current else None):
+        for function in functions:
+            for result in function(x), run(lambda x: function(x) * 1, x, most=16):  # noqa: B023
+                assert_close(result, X.max(1))
+                assert result.sharding.is_equivalent_to(jax.NamedSharding(mesh, P("a")), 1)
+        gradient = jax.grad(lambda x: hloreduce.reduce(hloreduce.reduce(x, "mean", 1), "sum"))(x) if is_current else x
+    assert gradient.sharding.is_equivalent_to(x.sharding, 2)
+
+
+def test_views_loops_and_gradients_move_only_states():
+    def function(x, w):
+        groups = x.reshape(8, 2, 512).var(2)  # cuts one mesh axis in two
+        total = jax.lax.fori_loop(0, 2, lambda _, total: total + (x[:, None] * total).max(), 1.0)
+        return groups, total, jax.grad(lambda w: jax.nn.logsumexp(x * w, 1).sum())(w), x[::2].T.sum(0)
+
+    results = run(hloreduce.jit(function), shard(X, None, "b"), shard(X[0], "b"), most=64)
+    for result, expected in zip(results, jax.jit(function)(X, X[0]), strict=True):
+        assert_close(result, expected)
+
+
+def test_shard_map_inside_and_outside():
+    def local(x):
+        return x.sum(1, keepdims=True) + hloreduce.reduce(x, "max", 1, keepdims=True)
+
+    def on_shards(function, **options):
+        return jax.shard_map(function, mesh=MESH, in_specs=P("a"), out_specs=P("a"), **options)
+
+    x, expected = shard(X, "a"), X.sum(1, keepdims=True) + 2
+    for options in ({}, {"axis_names": {"a"}}):
+        assert_close(run(on_shards(hloreduce.jit(local), **options), x, most=0), expected)
+        assert_close(run(hloreduce.jit(on_shards(local, **options)), x, most=0), expected)
+    assert "xla" not in hloreduce.jit(on_shards(local)).explain(x).replace(__file__, "")
+
+
+def test_a_module_written_for_several_devices_runs_on_them():
+    total = jax.shard_map(lambda x: jax.lax.psum(x.sum(0), "b"), mesh=MESH, in_specs=P("b"), out_specs=P())
+    module = hloreduce.parse(jax.jit(total).lower(shard(X, "b")).as_text())
+    assert_close(hloreduce.compile(module)(X), X.sum(0))
+
+
+def test_a_call_runs_on_the_device_of_its_arguments_or_the_one_named():
+    module = hloreduce.parse(jax.jit(lambda x: x.max(1)).lower(X).as_text())
+    x = jax.device_put(X, DEVICES[3])
+    assert hloreduce.compile(module)(x).devices() == hloreduce.reduce(x, "max").devices() == {DEVICES[3]}
+    for argument in (x, X):
+        assert hloreduce.compile(module, device=DEVICES[5])(argument).devices() == {DEVICES[5]}
