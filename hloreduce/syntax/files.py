@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import struct
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import Array, Type
@@ -17,7 +18,9 @@ from hloreduce.syntax.parser import ForeignSyntax, Parser
 from hloreduce.syntax.resolve import resolve_module
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_SEPARATOR = re.compile(r"^[ \t]*// -----(?!-)[ \t\r]*(?:\n|\Z)", re.MULTILINE)
+#: Where the table of an export lists its fields `platforms` and `mlir_module_serialized`. JAX never moves a field.
+_EXPORT_SLOTS = 22, 30
+_SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MULTILINE)
 
 
 def parse(text: str, file: str = "<string>", *, first_line: int = 1, use_locations: bool = False) -> Module:
@@ -64,11 +67,33 @@ def read(path: str | os.PathLike[str]) -> str:
     if start == 0 or (start >= 8 and b"\0" in data[:4]):
         from hloreduce.syntax.jaxlib_bridge import decode
 
-        # An export is a FlatBuffer. Its first vector of bytecode, after that vector's length, is the function itself.
-        end = start + int.from_bytes(data[start - 4 : start], "little") if start else len(data)
-        return decode(data[start:end], file_name(path))
+        return decode(file_name(path), *(_unpack_export(data, file_name(path)) if start else (data, ())))
     # Bytes that are not UTF-8 do no harm in a comment or a string, and are refused anywhere else.
     return data.decode("utf-8-sig", errors="surrogateescape")
+
+
+def _unpack_export(data: bytes, file: str) -> tuple[bytes, list[str]]:
+    """The bytecode and the platforms of a serialized `Exported`, which is a FlatBuffer.
+
+    `jax.export.deserialize` would need another package, and the user's pytree classes.
+    """
+
+    def number(code: str, position: int) -> int:
+        return int(struct.unpack_from(code, data, position)[0])
+
+    def vector(pointer: int, width: int = 1) -> range:
+        start = pointer + number("<I", pointer)
+        return range(start + 4, start + 4 + width * number("<I", start), width)
+
+    def contents(pointer: int) -> bytes:
+        return data[vector(pointer).start : vector(pointer).stop]
+
+    try:
+        table = number("<I", 0)
+        platforms, bytecode = (table + number("<H", table - number("<i", table) + slot) for slot in _EXPORT_SLOTS)
+        return contents(bytecode), [contents(pointer).decode() for pointer in vector(platforms, 4)]
+    except (struct.error, UnicodeDecodeError):
+        raise Error("this file holds MLIR bytecode, but is not a whole jax.export file", Location(file, 1, 1)) from None
 
 
 def load(path: str | os.PathLike[str]) -> Module:

@@ -1,6 +1,6 @@
 """Foreign ops, whose custom syntax jaxlib reads and whose constraints it checks.
 
-jaxlib knows neither old spellings, nor IREE's ops, nor quantized types. So it is shown the file with a stand-in for
+jaxlib knows neither old spellings, nor IREE's ops, nor ours. So it is shown the file with a stand-in for
 each op that we can read ourselves, and prints it in generic form, where the stand-ins lead back to the ops.
 """
 
@@ -74,7 +74,7 @@ def _respellings(parser: Parser, originals: list[Statement]) -> Iterator[tuple[i
         parser.advance(start)
         if kind == "comment":
             replacement = ""
-        elif name in ("!quant.uniform", "!mhlo.token"):
+        elif name == "!mhlo.token":
             replacement, end = str(parser.type()), parser.end
         elif name.partition(".")[0] == "#mhlo" and parser.text.startswith("<", end):
             replacement, end = parser.attribute().text, parser.end  # type: ignore[union-attr]
@@ -177,12 +177,11 @@ def numbered_text(module: Module, *, hide_owned: bool) -> tuple[str, Callable[[i
     functions = tuple(replace(f, body=visit(f.body), location=number(f.location)) for f in module.functions)
     numbered = replace(module, functions=functions, declarations=tuple(map(visit_op, module.declarations)))
     text = print_module(numbered, locations=True, generic=True)
-    lines = text.split("\n")
 
     def locate(line: int, column: int) -> Location | None:
         """Column 0 marks one of our numbers. Any other place is in the text, and stands for the op around it."""
         if column:
-            found = re.search(r' loc\("":(\d+):0\)$', "\n".join(lines[line - 1 :]), re.MULTILINE)
+            found = re.search(r' loc\("":(\d+):0\)$', text.split("\n", line - 1)[-1], re.MULTILINE)
             line = int(found[1]) if found else 0
         return locations[line]
 

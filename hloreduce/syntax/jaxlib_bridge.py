@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import functools
+import io
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxlib.mlir import ir
+from hloreduce.ir.diagnostics import Error, Location
+
+# JAX sets this before it loads jaxlib, which reads it once. Without it, XLA would later log on stderr.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+
+from jaxlib import _jax
+from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, sdy, stablehlo
-
-from hloreduce.ir.diagnostics import Error, Location
 
 #: What jaxlib calls the file when it is given text.
 TEXT = "-"
 
+_STATUS = re.compile(r":(\d+):(\d+): error: (.*)")
 _PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+
+
+stablehlo.register_stablehlo_passes()
 
 
 def new_context() -> Any:
@@ -28,6 +38,9 @@ def new_context() -> Any:
     context.allow_unregistered_dialects = True
     for dialect in (stablehlo, chlo, sdy):
         dialect.register_dialect(context)
+    # Python cannot register the `quant` dialect, but running a pass that depends on it loads it.
+    loader = passmanager.PassManager.parse("builtin.module(vhlo-legalize-to-stablehlo)", context)
+    loader.run(ir.Module.parse("", context).operation)
     return context
 
 
@@ -60,8 +73,20 @@ def generic_text(module: Any) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def decode(data: bytes, file: str) -> str:
-    """The text of MLIR bytecode or of a StableHLO portable artifact."""
+def refine(module: Any, refuse: Callable[[str, int, int], Error]) -> str:
+    """The generic text of `module`, with the static shapes that follow from the arguments of its @main."""
+    bytecode = io.BytesIO()
+    module.operation.write_bytecode(bytecode)
+    try:
+        refined = _jax.mlir.refine_polymorphic_shapes(bytecode.getvalue(), enable_shardy=True)
+    except _jax.JaxRuntimeError as error:
+        found = _STATUS.search(str(error))
+        raise refuse(found[3], int(found[1]), int(found[2])) if found else refuse(str(error), 0, 0) from None
+    return generic_text(ir.Module.parse(refined, module.context))
+
+
+def decode(file: str, data: bytes, platforms: Sequence[str]) -> str:
+    """The text of MLIR bytecode or of a portable artifact. Several `platforms` are recorded on the module."""
     context = new_context()
     messages: list[str] = []
 
@@ -75,5 +100,8 @@ def decode(data: bytes, file: str) -> str:
     except ValueError:
         reason = " ".join(messages[0].split()) if messages else "it is damaged"
         raise Error(f"cannot read this MLIR bytecode: {reason}", Location(file, 1, 1)) from None
+    if len(platforms) > 1:
+        names = [ir.StringAttr.get(platform, context) for platform in platforms]
+        module.operation.attributes["hloreduce.platforms"] = ir.ArrayAttr.get(names, context)
     text: bytes = module.operation.get_asm(binary=True)
     return text.decode(errors="surrogateescape")

@@ -348,6 +348,8 @@ class Parser(TermParser):
                 op.operands.append(self._value())
             elif self.at(("dense", "#")):
                 op.attributes["value"] = self.attribute()
+            elif self.peek(NUMBER):
+                op.attributes["tolerance"] = self._tolerance()
             else:
                 key = self.name("a value, a literal or a tolerance")
                 self.accept("=")

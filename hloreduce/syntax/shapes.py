@@ -2,23 +2,100 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from jaxlib import _jax
-from jaxlib.mlir import ir
-
-from hloreduce.ir.attributes import Dense, symbols_in
+from hloreduce.ir.attributes import Dense, Number, symbols_in
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error, Location
-from hloreduce.ir.nodes import Function, Module, Value
-from hloreduce.ir.types import Array, TensorType, Type
+from hloreduce.ir.named import NamedReduction
+from hloreduce.ir.nodes import Function, Module, Op, Value
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import DYNAMIC, I32, I64, Array, TensorType, Type, scalar
 from hloreduce.ir.verifier import verify
+from hloreduce.ir.verifier_reductions import compatible, listed
 from hloreduce.syntax import jaxlib_bridge
 from hloreduce.syntax.foreign import numbered_text, parse_generic
 from hloreduce.syntax.resolve import resolve_module
 
+_DISGUISE = "hloreduce.disguised"
+
 
 def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], known: Mapping[int, Array]) -> Module:
-    raise NotImplementedError
+    function = module.function(name)
+    disguised: list[Op] = []
+    others = _callees(module, function)
+    if any(each.name == "main" for each in others):
+        raise Error(f"@{name} has dynamic shapes and calls @main; rename @main", function.location)
+    # jaxlib starts from @main.
+    entry = replace(_with_static_arguments(function, argument_types, known), name="main", public=True)
+    staged = replace(module, functions=(entry, *(replace(each, public=False) for each in others)))
+    text, locate = numbered_text(rewrite(staged, lambda op, b: _disguise(op, b, disguised)), hide_owned=False)
+
+    def refuse(message: str, line: int, column: int) -> Error:
+        location = locate(line, column) if line else function.location
+        return Error(f"cannot give @{name} the shapes {listed(argument_types)}: {message}", location)
+
+    refined = jaxlib_bridge.refine(jaxlib_bridge.parse_module(text, refuse), refuse)
+    start = function.location or Location("<module>", 1, 1)
+    statements = parse_generic(refined, lambda place: (not place.column and locate(place.line, 0)) or start)
+    result = rewrite(resolve_module(statements, start), lambda op, b: _restore(op, b, disguised))
+    functions = (replace(f, name=name, public=function.public) if f.name == "main" else f for f in result.functions)
+    result = replace(result, functions=tuple(functions))
+    verify(result)
+    return result
+
+
+def _callees(module: Module, entry: Function) -> list[Function]:
+    unseen = {function.name: function for function in module.functions if function is not entry}
+    found = [entry]
+    for function in found:
+        names = (name for op in function.body.walk() for name in symbols_in(op.attributes))
+        found += (unseen.pop(name) for name in names if name in unseen)
+    return found[1:]
+
+
+def _with_static_arguments(function: Function, types: Sequence[Type], known: Mapping[int, Array]) -> Function:
+    builder, arguments, inner = Builder(function.location), [Value(type_) for type_ in types], []
+    mismatch = f"@{function.name} takes {listed(function.body.arguments)}, not {listed(types)}"
+    if len(arguments) != len(function.body.arguments):
+        raise Error(mismatch, function.location)
+    for i, (argument, declared) in enumerate(zip(arguments, function.body.arguments, strict=True)):
+        value = builder.literal(Dense.of(known[i], argument.element)) if i in known else argument
+        if value.type != declared.type:
+            if value.element != declared.element or not compatible(value.shape, declared.shape):
+                raise Error(mismatch, function.location)
+            (value,) = builder.op("stablehlo.convert", [value], [declared.type])
+        inner.append(value)
+    return replace(function, body=builder.region(arguments, builder.inline(function.body, inner)))
+
+
+def _disguise(op: Op, builder: Rewriter, disguised: list[Op]) -> Sequence[Value] | None:
+    """One of our own reductions as a custom call, with the operands that tell jaxlib the shapes of its results."""
+    if op.name not in ("hloreduce.reduce", "hloreduce.reduction"):
+        return None
+    operands = list(op.uses())
+    attributes = {"call_target_name": _DISGUISE, "hloreduce.n": Number(len(disguised), I32)}
+    disguised.append(op)
+    if op.results[0].tensor.is_static:
+        return builder.op("stablehlo.custom_call", operands, (result.type for result in op.results), attributes)
+    named, shape = NamedReduction.of(op), op.results[0].shape
+    rank = named.input.tensor.rank
+    axes = [axis for axis in range(rank) if len(shape) == rank or axis not in named.dimensions]
+    sizes = [
+        builder.op("stablehlo.get_dimension_size", [named.input], [scalar(I32)], {"dimension": axis})[0]
+        if size == DYNAMIC
+        else builder.constant(size, I32)
+        for axis, size in zip(axes, shape, strict=True)
+    ]
+    pieces = [builder.reshape(size, [1]) for size in sizes]
+    operands += builder.op("stablehlo.concatenate", pieces, [TensorType((len(pieces),), I32)], {"dimension": 0})
+    which = {"indices_of_shape_operands": Dense.splat(len(operands) - 1, TensorType((len(op.results),), I64))}
+    return builder.op("stablehlo.custom_call", operands, (result.type for result in op.results), attributes | which)
+
+
+def _restore(op: Op, builder: Rewriter, disguised: Sequence[Op]) -> Sequence[Value] | None:
+    if op.attributes.get("call_target_name") != _DISGUISE:
+        return None
+    original = disguised[op.attributes["hloreduce.n"].value]
+    return builder.clone(replace(original, results=op.results), dict(zip(original.uses(), op.operands, strict=False)))
