@@ -52,11 +52,13 @@ def guarded(combine: Region) -> Region:
 
     Those fusions lose NaNs and the signs of zeros, race on the sum of a broadcast, and crash at high ranks.
     """
-    if monoid_name(combine) is None or combine.returns[0].element.kind is not Kind.FLOAT:
+    if monoid_name(combine) is None:
         return clone_region(combine, {})
 
     def body(builder: Builder, left: Value, right: Value) -> list[Value]:
-        return [builder.select(builder.compare("NE", left, left), left, *builder.inline(combine, [left, right]))]
+        (plain,) = vectorize(builder, combine, [left, right], ())
+        is_float = left.element.kind is Kind.FLOAT
+        return [builder.select(builder.compare("NE", left, left), left, plain) if is_float else plain]
 
     return build_region([value.type for value in combine.arguments], body)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from hloreduce.ir.attributes import Verbatim
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.reduction import INDEX, LOAD, View
 from hloreduce.ir.rewrite import prune
@@ -68,8 +68,10 @@ def vectorize(builder: Builder, region: Region, arguments: Sequence[Value], size
                 zeros.add(op.result)
         elif op.name == "stablehlo.add" and not zeros.isdisjoint(op.operands):
             values[op.result] = _plus_zero(builder, operands[op.operands[0] in zeros])
+        elif op.name in ("stablehlo.maximum", "stablehlo.minimum") and op.result.element.kind is Kind.COMPLEX:
+            values[op.result] = _lexicographic(builder, "GT" if op.name == "stablehlo.maximum" else "LT", *operands)
         else:
-            values[op.result] = _widened_op(builder, op, operands, shape)
+            (values[op.result],) = builder.op(op.name, operands, [TensorType(shape, op.result.element)], op.attributes)
     return tuple(values[value] for value in region.returns)
 
 
@@ -95,8 +97,11 @@ def slice_axis(builder: Builder, value: Value, axis: int, indices: range) -> Val
     return builder.slice(value, [tight if each == axis else range(size) for each, size in enumerate(value.shape)])
 
 
-def _widened_op(builder: Builder, op: Op, operands: Sequence[Value], shape: tuple[int, ...]) -> Value:
-    return builder.op(op.name, operands, [TensorType(shape, op.result.element)], op.attributes)[0]
+def _lexicographic(builder: Builder, direction: str, left: Value, right: Value) -> Value:
+    """A complex maximum or minimum. XLA would compare the real parts alone."""
+    (a, b), (c, d) = ([builder.apply(part, value) for part in ("real", "imag")] for value in (left, right))
+    on_tie = builder.apply("and", builder.compare("EQ", a, c), builder.compare(direction[0] + "E", b, d))
+    return builder.select(builder.apply("or", builder.compare(direction, a, c), on_tie), left, right)
 
 
 def _plus_zero(builder: Builder, value: Value) -> Value:
