@@ -19,6 +19,7 @@ from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.types import Array, ElementType, Kind
 from hloreduce.runtime.executable import Executable, compile
+from hloreduce.syntax.files import file_name
 
 _BENCHMARK_SECONDS = 0.5
 
@@ -53,7 +54,7 @@ class _Runner:
             self.failures += 1
 
     def run_file(self, path: str) -> None:
-        text, name = syntax.read(path), "<stdin>" if path == "-" else path
+        text, name = syntax.read(path), file_name(path)
         failures, found = self.failures, False
         seen: list[str] = []
         for chunk, line in syntax.split(text) if self.options.split_input_file else [(text, 1)]:
