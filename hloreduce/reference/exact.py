@@ -20,7 +20,7 @@ def exact_sum(x: Array, first: Array, dimensions: Sequence[int], element: Elemen
     def multiples(terms: Array) -> Array:
         fraction, exponent = np.frexp(_finite(terms))
         significands = np.asarray(fraction * 2.0**53).astype(np.int64).astype(object)
-        return np.asarray(significands << np.asarray(exponent - unit).astype(object), object)
+        return np.asarray(significands << np.asarray(exponent - 53 - unit).astype(object), object)
 
     def specials(terms: Array) -> Array:
         """Terms whose plain sum is the answer, where that is NaN, an infinity or a zero."""
