@@ -7,13 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hloreduce.ir.types import Array, ElementType
+from hloreduce.ir.types import ELEMENT_TYPES, Array, ElementType, Kind
 from hloreduce.reference.conversions import compact, convert, pointwise
 from hloreduce.reference.trees import in_pairs
 
 
 def exact_sum(x: Array, first: Array, dimensions: Sequence[int], element: ElementType) -> Array:
     """The sum of `first` and of `x` over `dimensions`, which stay as ones, rounded once into `element`."""
+    if element.kind is Kind.COMPLEX:
+        part = ELEMENT_TYPES[f"f{element.bits // 2}"]
+        result = exact_sum(x.real, first.real, dimensions, part).astype(element.dtype)
+        result.imag = exact_sum(x.imag, first.imag, dimensions, part)
+        return result
+
     # Every finite term is a whole multiple of 2 ** unit.
     unit = min(int(np.frexp(_finite(compact(terms)))[1].min(initial=0)) for terms in (x, first)) - 53
 

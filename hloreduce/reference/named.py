@@ -93,7 +93,9 @@ class _Rows:
 
     def _mean(self) -> Array:
         plain, shift = self._sum(self.x) / self.count, self._magnitude()
-        return np.asarray(np.where(np.isfinite(plain), plain, np.ldexp(self._sum(np.ldexp(self.x, -shift)) / self.count, shift)))
+        return np.asarray(
+            np.where(np.isfinite(plain), plain, np.ldexp(self._sum(np.ldexp(self.x, -shift)) / self.count, shift))
+        )
 
     def value(self) -> Array:
         """Any kind that has no index."""

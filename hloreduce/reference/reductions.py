@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +22,9 @@ from hloreduce.reference.elementwise import narrowed, widened
 from hloreduce.reference.exact import exact_sum
 from hloreduce.reference.regions import can_evaluate, evaluate_region, rounds
 from hloreduce.reference.trees import in_pairs, left_fold
+
+#: Up to this many elements, a window is folded as StableHLO's own interpreter does, rounding at every step.
+SHORT_WINDOW = 32
 
 
 @dataclass
@@ -47,12 +52,18 @@ class Reducer:
         totals = self._reduce(states[count:], states[:count], dimensions)
         return [narrowed(x, r.element).reshape(r.shape) for x, r in zip(totals, self.op.results, strict=True)]
 
+    @functools.cached_property
+    def _folds_as_written(self) -> bool:
+        window = self.op.attributes["window_dimensions"] if self.op.name == "stablehlo.reduce_window" else None
+        short = window is not None and math.prod(window) <= SHORT_WINDOW
+        return short and not self.exact and any(map(rounds, self.body.ops))
+
     def _accumulator(self, element: ElementType) -> ElementType:
         """The body's type is a floor: states are rounded once, at the end."""
         if element.kind is Kind.QUANTIZED:
             return F64
-        is_state = any(element == result.element for result in self.op.results)
-        return F32 if is_state and element.kind is Kind.FLOAT and element.bits < 32 else element
+        widens = not self._folds_as_written and any(element == result.element for result in self.op.results)
+        return F32 if widens and element.kind is Kind.FLOAT and element.bits < 32 else element
 
     def _enter(self, x: Array, operand: int) -> Array:
         """An input or an init, as a part of the state."""
@@ -68,7 +79,8 @@ class Reducer:
         counterexample = find_counterexample(self.body, self.captured)
         if counterexample is not None:
             warn(f"the body is not associative, so it runs as a left fold: {counterexample}", self.op.location)
-        totals = (in_pairs if counterexample is None else left_fold)(self._combine, inits, inputs, dimensions)
+        folds = counterexample is not None or self._folds_as_written
+        totals = (left_fold if folds else in_pairs)(self._combine, inits, inputs, dimensions)
         for i in sums:
             element = self.op.results[i].element
             totals[i] = exact_sum(inputs[i], inits[i], dimensions, F64 if element.kind is Kind.QUANTIZED else element)
@@ -95,7 +107,7 @@ def _exact_parts(combine: Region, op: Op) -> list[int]:
         for i, value in enumerate(combine.returns)
         if (add := producers.get(value))
         and add.name == "stablehlo.add"
-        and value.element.kind in Kind.FLOAT | Kind.QUANTIZED
+        and rounds(add)
         and set(add.operands) == set(combine.arguments[i::count])
     ]
     rest = prune(replace(combine, returns=tuple(value for i, value in enumerate(combine.returns) if i not in sums)))
@@ -128,7 +140,9 @@ def _windows(op: Op, x: Array, init: Array) -> Array:
             padded[(slice(None),) * axis + (places[inside],)] = x.compress(inside, axis)
             x = padded
     spans = tuple((size - 1) * dilation + 1 for size, dilation in zip(window, dilations, strict=True))
-    return sliding_window_view(x, spans)[tuple(slice(None, None, step) for step in strides + dilations)]
+    return sliding_window_view(_raw(x), spans).view(x.dtype)[
+        tuple(slice(None, None, step) for step in strides + dilations)
+    ]
 
 
 def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[Array]:
@@ -166,5 +180,9 @@ def _view(op: Op, sources: Mapping[Value, Array], box: tuple[int, ...]) -> Array
         return convert(np.asarray(numbers), element)
     flat = sources[op.operands[0]].reshape(-1)[view.offset :]
     strides = [stride * flat.strides[0] for stride in view.strides]
-    # `as_strided` knows only NumPy's own types.
-    return as_strided(flat.view(f"V{flat.itemsize}"), box, strides, writeable=False).view(flat.dtype)
+    return as_strided(_raw(flat), box, strides, writeable=False).view(flat.dtype)
+
+
+def _raw(x: Array) -> Array:
+    """`x` as bytes, for the stride tricks, which know only NumPy's own types."""
+    return x.view(f"V{x.itemsize}")

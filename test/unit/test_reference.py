@@ -251,6 +251,13 @@ def test_exact_sums_round_once(element):
     assert reduce(op("add"), np.array([most, 1], element.dtype), -most, [0], exact=True) == 1
 
 
+def test_exact_sums_the_parts_of_complex_numbers():
+    assert (
+        reduce(op("add"), np.complex64([2**40 + 1j, 1 + 2**40 * 1j, -(2**40) * (1 + 1j)]), 1j, [0], exact=True)
+        == 1 + 2j
+    )
+
+
 def test_exact_refuses_a_float_product():
     with pytest.raises(hloreduce.Error, match="float product"):
         reduce(op("multiply"), np.ones(3), 1, [0], exact=True)
@@ -269,6 +276,20 @@ def test_windows_hold_init_in_padding_and_holes():
     }"""
     # The padded input is _ 2 _ 3 _ 4 _ _, and the windows take places 0 and 3, 2 and 5, 4 and 7.
     assert run(text, np.array([1, 2, 3, 4], np.int32), np.array(100, np.int32))[0].tolist() == [203, 204, 300]
+
+
+@pytest.mark.parametrize(("type_name", "size", "total"), [("f8E5M2", 32, 8), ("f8E5M2", 40, 40), ("f32", 32, 32)])
+def test_only_short_windows_round_at_every_step(type_name, size, total):
+    element = ELEMENT_TYPES[type_name]
+    region = build_region([scalar(element)] * 2, single("add"))
+
+    def main(b, *xs):
+        return b.op(
+            "stablehlo.reduce_window", xs, [TensorType((1,), element)], {"window_dimensions": (size,)}, [region]
+        )
+
+    module = Module((Function("main", build_region([TensorType((size,), element), scalar(element)], main)),))
+    assert run(module, np.ones(size, element.dtype), np.zeros((), element.dtype))[0].tolist() == [total]
 
 
 def test_bodies_may_call_capture_and_sit_inside_loops():
