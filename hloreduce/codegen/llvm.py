@@ -93,10 +93,13 @@ class _Scope:
 
 
 class Code:
-    """The body of one function. `declarations` collects what it calls."""
+    """The body of one function. `declarations` collects what it calls.
 
-    def __init__(self, declarations: set[str]) -> None:
-        self.declarations = declarations
+    `fast_scalef` says that the CPU has AVX-512's scaling by a power of two, at full speed for any result.
+    """
+
+    def __init__(self, declarations: set[str], *, fast_scalef: bool = False) -> None:
+        self.declarations, self.fast_scalef = declarations, fast_scalef
         self._scopes = [_Scope("entry", is_loop=False)]
         self._numbers = itertools.count()
 

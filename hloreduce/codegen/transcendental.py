@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hloreduce.codegen.llvm import Code, Var, constant
+from hloreduce.codegen.llvm import I32, Code, Type, Var, constant
 
 
 class _Format(NamedTuple):
@@ -16,13 +16,17 @@ class _Format(NamedTuple):
     ln2_high: float  # short enough that its product with any exponent is exact
     ln2_low: float
     largest_exp: float  # the greatest argument whose exponential is finite
-    exp_degree: int
+    exp_polynomial: tuple[float, ...]
     log_terms: int
 
 
+# Least greatest relative error (3e-9) for |r| <= ln 2 / 2. At the degree that f64 needs, Taylor's series is as good.
+_EXP_F32 = (1, 1, 0.49999994, 0.16666521, 0.04166839, 0.008368717, 0.0013814599)
+_EXP_F64 = tuple(1 / math.factorial(k) for k in range(14))
+
 _FORMATS = {
-    "float": _Format("i32", 23, 127, 0.693145751953125, 1.4286068203094173e-06, 88.72283172607422, 7, 4),
-    "double": _Format("i64", 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 709.782712893384, 13, 10),
+    "float": _Format("i32", 23, 127, 0.693145751953125, 1.4286068203094173e-06, 88.72283172607422, _EXP_F32, 4),
+    "double": _Format("i64", 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 709.782712893384, _EXP_F64, 10),
 }
 
 
@@ -38,16 +42,23 @@ def exp(code: Code, x: Var) -> Var:
     form, scalar = _FORMATS[x.type.scalar], x.type.scalar
     least_exponent = 1 - form.bias - form.mantissa
     floor = constant(x.type, (least_exponent - 2) * math.log(2))
-    clamped = code.select(code.compare("ogt", x, floor), x, floor)
+    clamped = code.select(code.compare("ogt", floor, x), floor, x)
+    scales = code.fast_scalef and x.type == Type("float", 16)
+    if scales:
+        ceiling = constant(x.type, form.largest_exp + 1)
+        clamped = code.select(code.compare("olt", ceiling, clamped), ceiling, clamped)
     # Adding this constant rounds to an integer, and leaves that integer in the low bits.
     rounder = 1.5 * 2.0**form.mantissa
     shifted = code.intrinsic("fma", clamped, 1 / math.log(2), rounder)
     n = code.binary("fsub", shifted, rounder)
     r = code.intrinsic("fma", n, -form.ln2_low, code.intrinsic("fma", n, -form.ln2_high, clamped))
-    power = _polynomial(code, r, [1 / math.factorial(k) for k in range(form.exp_degree + 1)])
+    power = _polynomial(code, r, form.exp_polynomial)
+    if scales:
+        all_lanes, usual_rounding = constant(Type("i16"), -1), constant(I32, 4)
+        return code.call(x.type, "llvm.x86.avx512.mask.scalef.ps.512", power, n, power, all_lanes, usual_rounding)
     exponent = code.binary("shl", code.cast("bitcast", shifted, form.integer), form.mantissa)
     bits = code.binary("add", code.cast("bitcast", power, form.integer), exponent)
-    # A multiplication with a subnormal result is ten times slower on some CPUs, so count its units as an integer.
+    # Intel's CPUs are ten times slower to multiply into a subnormal, so count its units as an integer: the same bits.
     units = code.cast("bitcast", code.binary("add", bits, -least_exponent << form.mantissa), scalar)
     rounded = code.cast("bitcast", code.binary("fadd", units, 2.0**form.mantissa), form.integer)
     subnormal = code.binary("sub", rounded, (form.bias + form.mantissa) << form.mantissa)

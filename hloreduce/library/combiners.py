@@ -45,6 +45,7 @@ def first_extremum(element: ElementType, index: ElementType, *, largest: bool) -
 
     The indices meet in one comparison. A kernel that knows which came first folds it, and half the body with it.
     """
+    name = "maximum" if largest else "minimum"
 
     def holds(b: Builder, earlier: Value, later: Value) -> Value:
         unbeaten = b.compare("GE" if largest else "LE", earlier, later)
@@ -53,7 +54,9 @@ def first_extremum(element: ElementType, index: ElementType, *, largest: bool) -
     def combine(b: Builder, left: Value, left_index: Value, right: Value, right_index: Value) -> list[Value]:
         in_order = b.compare("LT", left_index, right_index)
         keep = b.select(in_order, holds(b, left, right), b.apply("not", holds(b, right, left)))
-        return [b.select(keep, left, right), b.select(keep, left_index, right_index)]
+        # Equal integers are the same, so theirs need not wait for the comparison.
+        value = b.select(keep, left, right) if element.kind is Kind.FLOAT else b.apply(name, left, right)
+        return [value, b.select(keep, left_index, right_index)]
 
-    identity = identity_of("maximum" if largest else "minimum", element), identity_of("minimum", index)
+    identity = identity_of(name, element), identity_of("minimum", index)
     return Monoid(build_region([scalar(element), scalar(index)] * 2, combine), identity)

@@ -54,7 +54,7 @@ def choose_schedule(reduction: Reduction, target: Target | None = None) -> Sched
 
 
 def kernel_llvm(reduction: Reduction, target: Target | None = None) -> str:
-    return emit_kernel(reduction, choose_schedule(reduction, target))
+    return emit_kernel(reduction, choose_schedule(reduction, target), target or Target.host())
 
 
 def kernel_assembly(reduction: Reduction, target: Target | None = None) -> str:
@@ -64,6 +64,6 @@ def kernel_assembly(reduction: Reduction, target: Target | None = None) -> str:
 def compile_kernel(reduction: Reduction, schedule: Schedule | None = None) -> Kernel:
     """The kernel for this machine. Equal kernels are compiled once."""
     target = Target.host()
-    text = emit_kernel(reduction, schedule or choose_schedule(reduction, target))
+    text = emit_kernel(reduction, schedule or choose_schedule(reduction, target), target)
     name = "hloreduce_" + hashlib.sha256(f"{target}\n{text}".encode()).hexdigest()[:24]
     return Kernel(name, machine.load(text, target, name))

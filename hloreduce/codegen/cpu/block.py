@@ -11,7 +11,7 @@ from hloreduce.codegen.cpu import narrowing
 from hloreduce.codegen.cpu.narrowing import ByteSum, Position
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
-from hloreduce.codegen.cpu.schedule import LANES, Loops, Schedule, ceil_div
+from hloreduce.codegen.cpu.schedule import LANES, UNROLL_COST, Loops, Schedule, ceil_div
 from hloreduce.codegen.elementwise import emit_region
 from hloreduce.codegen.llvm import Code, Index, Type, Var, Vars, as_var, constant, vector
 from hloreduce.ir.nodes import Value
@@ -20,7 +20,6 @@ from hloreduce.ir.reduction import Order, Stage
 #: One state for each vector of a pack.
 States: TypeAlias = Sequence[Vars]
 
-_UNROLL_COST = 200  # instructions
 _UNROLL_STEPS = 8
 
 
@@ -111,7 +110,7 @@ class Block:
             is_last = code.compare("eq", along, ceil_div(whole, schedule.block[1]) - 1)
             return self.combine.when(is_last, after, lambda: self._step(last, after, fresh))
 
-        return self._walk(rows, (*point, row_point), states, row, _UNROLL_COST)
+        return self._walk(rows, (*point, row_point), states, row, UNROLL_COST)
 
     def _cut(self, axis: Axis, scale: int, most: int, number: Index) -> tuple[Loop, tuple[Axis, Index]]:
         """Piece `number` of an axis that is cut every `most` steps, and where it starts."""
@@ -124,7 +123,7 @@ class Block:
     def _unrolls(self, loop: Loop, weight: int = 1) -> bool:
         stage = self.combine.stage
         cost = (narrowing.cost(stage.map) + narrowing.cost(stage.combine)) * len(self.pack.starts) * weight
-        small = isinstance(loop.count, int) and loop.count <= _UNROLL_STEPS and loop.count * cost <= _UNROLL_COST
+        small = isinstance(loop.count, int) and loop.count <= _UNROLL_STEPS and loop.count * cost <= UNROLL_COST
         return small or loop.most == 1
 
     def _walk(

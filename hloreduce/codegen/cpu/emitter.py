@@ -14,6 +14,7 @@ from functools import partial
 
 from hloreduce.codegen.cpu.block import Block, Combiner, States, flatten
 from hloreduce.codegen.cpu.launcher import Phase, handler_llvm
+from hloreduce.codegen.cpu.machine import Target
 from hloreduce.codegen.cpu.memory import Memory, pick
 from hloreduce.codegen.cpu.narrowing import narrow_parts
 from hloreduce.codegen.cpu.nest import Nest
@@ -25,15 +26,16 @@ from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
 
 _SCRATCH, _BEGIN, _END = Var(POINTER, "%scratch"), Var(I64, "%begin"), Var(I64, "%end")
 _MERGE_TASK_BYTES = 1 << 20
+_UNCACHED_BYTES = 1 << 20
 
 
-def emit_kernel(reduction: Reduction, schedule: Schedule) -> str:
+def emit_kernel(reduction: Reduction, schedule: Schedule, target: Target) -> str:
     """A module whose function `handler` is the kernel's XLA FFI handler."""
     kernel = _Kernel(reduction, schedule)
     declarations: set[str] = set()
     phases, functions = [], []
     for number, (units, grain, body) in enumerate(kernel.phases()):
-        code = Code(declarations)
+        code = Code(declarations, fast_scalef=target.fast_scalef)
         code.each(_BEGIN, _END, partial(body, _Function(kernel, code)))
         phases.append(Phase(f"phase{number}", units, grain))
         signature = f"@phase{number}(ptr %buffers, {_SCRATCH}, {_BEGIN}, {_END})"
@@ -108,8 +110,11 @@ class _Function:
         stack, total, carried = self._stack(blocks), self._stack(1), self._stack(1 << len(self.kernel.reduction.stages))
         for number in range(len(self.kernel.reduction.stages)):
             tile = self._tile(unit, number, carried)
-            self._reduce_blocks(tile, 0, blocks, stack, total)
-            self._finish(tile, total)
+            if tile.stage.order is Order.FOLD or (blocks == 1 and not self.kernel.rows):
+                self._each_strip(self.schedule.strip, partial(self._whole_strip, tile))
+            else:
+                self._reduce_blocks(tile, 0, blocks, stack, total)
+                self._finish(tile, total)
 
     def chunk(self, unit: Index, number: int) -> None:
         code, kernel, size = self.code, self.kernel, self.schedule.chunk
@@ -180,58 +185,68 @@ class _Function:
 
         code.each(0, ceil_div(tile, strip), one)
 
+    @property
+    def _pack(self) -> Pack:
+        loops, schedule = self.loops, self.schedule
+        if self.kernel.rows:
+            return Pack(loops.along, min(schedule.step, loops.along.size), loops.inner, schedule.lanes)
+        return Pack(loops.across, schedule.strip, loops.inner, schedule.lanes)
+
+    def _block(self, tile: _Tile, number: Index, across: Index, states: States | None = None) -> States:
+        """`states`, combined with one block of the strip that starts at `across`."""
+        code, kernel, loops, pack, stage = self.code, self.kernel, self.loops, self._pack, tile.stage
+        *outer, middle, along = code.digits(number, kernel.blocks)
+        point = (*tile.point, *zip(loops.outer_reduced, outer, strict=True), (loops.across, across))
+        parts = self._parts(tile.carried_in, stage.map.arguments, code.times(across, loops.inner.size))
+        places = [pack.offsets(start, 0 if kernel.rows else loops.inner.size, 1) for start in pack.starts]
+        carried = [[part.load(offsets) for part in parts] for offsets in places]
+        combine, narrow = Combiner(code, stage), narrow_parts(stage, kernel.reduction.sizes)
+        block = Block(self.reader, combine, self.schedule, loops, pack, carried, narrow, partial(self._prefetch, tile))
+        states = block.emit(point, middle, along, states)
+        return self._shorten(combine, states) if kernel.rows else states
+
     def _reduce_blocks(self, tile: _Tile, first: Index, count: Index, stack: Var, total: Var) -> None:
         """Combine `count` blocks into the slot `total`."""
-        code, kernel, schedule, loops, stage = self.code, self.kernel, self.schedule, self.loops, tile.stage
-        combine = Combiner(code, stage)
-        if kernel.rows:
-            pack = Pack(loops.along, min(schedule.step, loops.along.size), loops.inner, schedule.lanes)
-            starts = list(range(0, kernel.width, LANES))
-        else:
-            pack = Pack(loops.across, schedule.strip, loops.inner, schedule.lanes)
-            starts = pack.starts
-        narrow = narrow_parts(stage, kernel.reduction.sizes)
+        code, width = self.code, self.kernel.width
+        starts = range(0, width, LANES) if self.kernel.rows else self._pack.starts
 
-        def one_block(number: Index, across: Index, states: States | None) -> States:
-            *outer, middle, along = code.digits(code.add(first, number), kernel.blocks)
-            point = (*tile.point, *zip(loops.outer_reduced, outer, strict=True), (loops.across, across))
-            parts = self._parts(tile.carried_in, stage.map.arguments, code.times(across, schedule.inner))
-            places = [pack.offsets(start, 0 if kernel.rows else schedule.inner, 1) for start in pack.starts]
-            carried = [[part.load(offsets) for part in parts] for offsets in places]
-            block = Block(
-                self.reader, combine, schedule, loops, pack, carried, narrow, partial(self._prefetch, tile, pack)
-            )
-            states = block.emit(point, middle, along, states)
-            return self._shorten(combine, states) if kernel.rows else states
-
-        def alone(across: Index) -> None:
-            states = combine.identity(len(starts), kernel.lanes)
-            if kernel.reduction.length:
-                states = combine.fold(0, count, states, lambda number, before: one_block(number, across, before))
-            self._store(total, stage.map.returns, code.times(across, kernel.width), starts, states)
-
-        def in_tree(number: Index) -> None:
-            push = self._tree(combine, number, count, stack, total)
+        def one_block(number: Index) -> None:
+            push = self._tree(Combiner(code, tile.stage), number, count, stack, total)
+            block = code.add(first, number)
             self._each_strip(
-                schedule.strip,
-                lambda across: push(one_block(number, across, None), code.times(across, kernel.width), starts),
+                self.schedule.strip, lambda at: push(self._block(tile, block, at), code.times(at, width), starts)
             )
 
-        if stage.order is Order.FOLD or not kernel.reduction.length:
-            self._each_strip(schedule.strip, alone)
-        else:
-            code.each(0, count, in_tree)
+        code.each(0, count, one_block)
 
-    def _prefetch(self, tile: _Tile, pack: Pack, point: Point) -> None:
-        if not self.schedule.prefetch:
+    def _whole_strip(self, tile: _Tile, across: Index) -> None:
+        """A strip of columns from its first point to its results, with no tree and so with nothing in memory."""
+        combine, pack = Combiner(self.code, tile.stage), self._pack
+        states = combine.identity(len(pack.starts), pack.lanes)
+        if self.kernel.reduction.length and tile.stage.order is Order.FOLD:
+            blocks = math.prod(self.kernel.blocks)
+            states = combine.fold(0, blocks, states, lambda number, before: self._block(tile, number, across, before))
+        elif self.kernel.reduction.length:
+            states = self._block(tile, 0, across)
+        self._finish_strip(tile, pack, across, states)
+
+    def _prefetch(self, tile: _Tile, point: Point) -> None:
+        """A stage that reads from memory asks for what it needs soon; one that reads the cache, for the next tile."""
+        stages, loops, schedule, pack = self.kernel.reduction.stages, self.loops, self.schedule, self._pack
+        cached = tile.stage is not stages[0] and not self.kernel.chunks
+        if not (schedule.next_tile and tile.stage is stages[-1] if cached else schedule.prefetch):
             return
         for op in tile.stage.map.ops:
-            view = View.of(op) if op.name == LOAD else None
-            if view is not None and 0 < pack.extent(view) < 8 * pack.size and op.operands[0].tensor.nbytes >= 1 << 20:
-                itemsize = op.result.element.dtype.itemsize
+            if op.name != LOAD or op.operands[0].tensor.nbytes < _UNCACHED_BYTES:
+                continue
+            view, itemsize = View.of(op), op.result.element.dtype.itemsize
+            ahead = schedule.tile * loops.across.stride(view) if cached else schedule.prefetch // itemsize
+            if cached and loops.outer_kept and self.kernel.tiles[-1] == 1:
+                ahead = loops.outer_kept[-1].stride(view)
+            if 0 < pack.extent(view) < 8 * pack.size:
                 memory = self.reader.memory(self.reader.sources[op.operands[0]], view, point)
-                for offset in range(0, (pack.extent(view) + 1) * itemsize, 64):
-                    memory.prefetch((offset + self.schedule.prefetch) // itemsize, 1)
+                for offset in range(0, pack.extent(view) + 1, 64 // itemsize):
+                    memory.prefetch(ahead + offset, level=2 if cached else 1)
 
     def _shorten(self, combine: Combiner, states: States) -> States:
         """A row's vectors, combined lane by lane until they are `width` long."""
@@ -307,18 +322,20 @@ class _Function:
         pack = Pack(loops.across, count, loops.inner, kernel.lanes)
 
         def one_strip(across: Index) -> None:
-            at, point = code.times(across, loops.inner.size), (*tile.point, (loops.across, across))
-            states = self._load(total, stage.map.returns, at, pack.starts, pack.lanes)
-            carried = self._load(tile.carried_in, stage.map.arguments, at, pack.starts, pack.lanes)
-            finished = self.reader.evaluate(
-                stage.finish, [[*s, *c] for s, c in zip(states, carried, strict=True)], pack, point
-            )
-            if tile.carried_on is not None:
-                self._store(tile.carried_on, stage.finish.returns, at, pack.starts, finished)
-                return
-            output = kernel.nest.output
-            for start, values in zip(pack.starts, finished, strict=True):
-                for result, value in zip(self.results, values, strict=True):
-                    self.reader.memory(result, output, point).store(value, pack.view_offsets(start, output))
+            states = self._load(total, stage.map.returns, code.times(across, loops.inner.size), pack.starts, pack.lanes)
+            self._finish_strip(tile, pack, across, states)
 
         self._each_strip(count, one_strip)
+
+    def _finish_strip(self, tile: _Tile, pack: Pack, across: Index, states: States) -> None:
+        stage, output = tile.stage, self.kernel.nest.output
+        at, point = self.code.times(across, pack.inner.size), (*tile.point, (pack.axis, across))
+        carried = self._load(tile.carried_in, stage.map.arguments, at, pack.starts, pack.lanes)
+        arguments = [[*state, *values] for state, values in zip(states, carried, strict=True)]
+        finished = self.reader.evaluate(stage.finish, arguments, pack, point)
+        if tile.carried_on is not None:
+            self._store(tile.carried_on, stage.finish.returns, at, pack.starts, finished)
+            return
+        for start, values in zip(pack.starts, finished, strict=True):
+            for result, value in zip(self.results, values, strict=True):
+                self.reader.memory(result, output, point).store(value, pack.view_offsets(start, output))

@@ -37,6 +37,10 @@ class Target:
         """The size of all vector registers together."""
         return 32 * 64 if "+avx512f" in self.features or self.cpu == "x86-64-v4" else 16 * 32
 
+    @property
+    def fast_scalef(self) -> bool:
+        return "+avx512f" in self.features and self.cpu.startswith("znver")
+
 
 @functools.cache
 def _host(cpu: str) -> Target:

@@ -57,7 +57,8 @@ class Nest:
             found = [Axis(sizes[n], {view: view.strides[n] for view in views}) for n in numbers if sizes[n] > 1]
             return _merge(sorted(found, key=lambda axis: -spacing(axis, streams)) if sort else found)
 
-        kept, reduced = axes(reduction.kept, sort=True), axes(reduction.dimensions, sort=order is Order.ANY)
+        kept = axes(reduction.kept, sort=True)
+        reduced = axes(reduction.dimensions, sort=order is Order.ANY) if reduction.length else ()
         return Nest(kept, reduced, streams, output, order)
 
     @property

@@ -20,6 +20,8 @@ from hloreduce.ir.reduction import Order, Reduction
 
 LANES = 16  # on every CPU: LLVM splits a vector that the registers cannot hold
 
+UNROLL_COST = 480  # the most instructions in an unrolled loop
+
 _SHORT_AXIS = 8  # a reduced axis up to this size is unrolled, not spread over lanes
 _CHAIN = 32  # the most roundings one after another, before the tree takes over
 _STREAMS = 8  # distant rows read side by side
@@ -47,10 +49,11 @@ class Schedule:
     chunk: int = 0  # blocks in a unit of work, a power of two; 0 if a unit is a whole tile
     grain: int = 0  # units in a task; 0 if the calling thread does them all
     prefetch: int = 0  # bytes ahead
+    next_tile: bool = False  # whether the last of several stages prefetches the next tile
 
     def __str__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        values["block"] = "x".join(map(str, self.block))
+        values |= {"block": "x".join(map(str, self.block)), "next_tile": int(self.next_tile)}
         return " ".join([self.layout, *(f"{name}={value}" for name, value in values.items())])
 
 
@@ -130,7 +133,9 @@ def plan(reduction: Reduction, register_bytes: int) -> Schedule:
     work = _Work.of(reduction, nest)
     rows, loops = _choose_layout(nest)
     schedule = (_rows if rows else _columns)(nest, loops, work, register_bytes)
-    return _share_out(nest, loops, work, _choose_tile(nest, loops, work, schedule))
+    for refine in (_choose_tile, _share_out, _choose_prefetch):
+        schedule = refine(nest, loops, work, schedule)
+    return schedule
 
 
 def _choose_layout(nest: Nest) -> tuple[bool, Loops]:
@@ -186,15 +191,19 @@ def _columns(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Sche
     most = max(1, min(6, _most_vectors(work, lanes, unroll, register_bytes)) * lanes // (least * inner))
     if loops.along.size == 1:
         most = 1  # nothing accumulates, so there is no latency to hide
-    needed = ceil_div(width, least)
-    strip = least * (min(4, most) if needed > 4 * most else ceil_div(needed, ceil_div(needed, most)))
+    steps = _CHAIN
+    if spacing(loops.along, nest.streams) > 8 * LANES:
+        # A CPU follows distant rows best when each has load instructions of its own, so their loop must unroll.
+        steps = _STREAMS * (4 if work.state_bytes >= 4 * work.itemsize and not work.rounds else 1)
+        steps = loops.along.size if loops.along.size <= 2 * _STREAMS else steps
+        most = max(1, min(most, UNROLL_COST * lanes // (_STREAMS * work.cost * least * inner)))
+    steps = max(1, steps // unroll)
+    block = max(1, min(min(steps, _STREAMS) // loops.along.size, loops.middle.size)), steps
     if nest.order is Order.FOLD:
         block = loops.middle.size, loops.along.size
-    else:
-        distant = spacing(loops.along, nest.streams) > 8 * LANES and loops.along.size > 2 * _STREAMS
-        rows = _STREAMS * min(4, max(1, work.state_bytes // work.itemsize)) if not work.rounds else _STREAMS
-        steps = max(1, (rows if distant else _CHAIN) // unroll)
-        block = max(1, min(min(steps, _STREAMS) // loops.along.size, loops.middle.size)), steps
+    needed = ceil_div(width, least)
+    vectors = 1 << min(4, most).bit_length() - 1 if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
+    strip = least * vectors
     return Schedule("columns", lanes, inner, unroll, min(strip, width), 1, block, 1)
 
 
@@ -210,9 +219,9 @@ def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> S
         tile = min(tile, _CACHE_BYTES // column_bytes)
     elif work.chained and ceil_div(4096, point_bytes) * column_bytes <= _SHARED_CACHE_BYTES:
         tile = min(tile, ceil_div(4096, point_bytes))
-    if nest.length < _least_chunk(work):
+    if nest.length < 8 * _least_chunk(work, schedule):
         # Too few rows to share out, so the threads must share the columns.
-        tile = min(tile, max(1024 // point_bytes, _task_bytes(nest, work) // column_bytes))
+        tile = min(tile, max(2048 // point_bytes, _task_bytes(nest, work) // column_bytes))
     return replace(
         schedule, tile=_even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
     )
@@ -227,9 +236,9 @@ def _even_tile(size: int, most: int, multiple: int) -> int:
     return min(candidates, key=lambda tile: ceil_div(size, tile) * (tile + most * multiple / 128))
 
 
-def _least_chunk(work: _Work) -> int:
+def _least_chunk(work: _Work, schedule: Schedule) -> int:
     """The fewest points whose partial state is small beside them."""
-    return 128 * max(1, work.state_bytes // work.itemsize)
+    return 128 * max(1, work.state_bytes // work.itemsize) * (LANES if schedule.layout == "rows" else 1)
 
 
 def _bytes(nest: Nest, work: _Work) -> int:
@@ -250,9 +259,22 @@ def _share_out(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Sch
     stays_in_cache = work.chained and tile_bytes <= _SHARED_CACHE_BYTES and tiles >= 4 * (os.cpu_count() or 1)
     chunk = 0
     if total // tiles > 2 * task and nest.order is not Order.FOLD and not stays_in_cache:
-        least = _least_chunk(work) * (LANES if schedule.layout == "rows" else 1)
-        chunk = max(blocks * tiles * task // total, ceil_div(least * blocks, nest.length))
+        chunk = max(blocks * tiles * task // total, ceil_div(_least_chunk(work, schedule) * blocks, nest.length))
         chunk = 1 << (chunk - 1).bit_length()
-        chunk = chunk if chunk < blocks else 0
+        chunk = chunk if 2 * chunk <= blocks else 0
     units = tiles * (ceil_div(blocks, chunk) if chunk else 1)
     return replace(schedule, chunk=chunk, grain=max(1, units * task // total))
+
+
+def _choose_prefetch(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Schedule:
+    if schedule.layout == "rows":
+        prefetch = 1024 if schedule.block[0] > 1 else 4096
+    elif loops.along.size > 1 and spacing(loops.along, nest.streams) <= 8 * LANES:
+        prefetch = 8192
+    else:
+        prefetch = 1024 if work.cost > 4 else 0  # a light loop runs far enough ahead by itself
+    # A light stage that reads from L2 has no bandwidth to spare, unless the wait for memory is the greater cost.
+    in_l1 = nest.length * schedule.tile * schedule.inner * work.itemsize <= _RUN_BYTES
+    from_memory = nest.points * work.itemsize > 8 * _SHARED_CACHE_BYTES
+    next_tile = work.chained and not schedule.chunk and (in_l1 or from_memory or work.cost > 16)
+    return replace(schedule, prefetch=prefetch, next_tile=next_tile)
