@@ -11,6 +11,8 @@ MAX_RANK = 32
 MAX_TENSOR_BYTES = 1 << 40
 #: Regions, tuples, lists, dictionaries and aliases within one another.
 MAX_NESTING = 64
+#: Brackets within one another, in text that only jaxlib reads. A location nests once for each frame of a call stack.
+MAX_BRACKETS = 1024
 #: Calls and regions within one another, across functions.
 MAX_CALL_DEPTH = 128
 #: Blocks that branch to one another in one function.

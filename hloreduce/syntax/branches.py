@@ -1,7 +1,7 @@
 """Blocks that branch to one another, rebuilt as the structured control flow that XLA runs.
 
 IREE's tests spell loops with `br` and `cond_br`. Any such graph becomes one `while` around one `case`. The loop
-carries the number of the next block, and a slot for each value that passes from one block to another.
+carries the number of the next block (0 once it is done), and a slot for each value that passes from one block to another.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def structure_branches(blocks: Sequence[BasicBlock]) -> Region:
         def jump(builder: Builder, label: str | None) -> Sequence[Value]:
             targets = results if label is None else blocks[numbers[label]].region.arguments
             changes = {target: passed.pop(0) for target in targets}
-            changes[counter] = builder.constant(-1 if label is None else numbers[label] - 1, I32)
+            changes[counter] = builder.constant(0 if label is None else numbers[label], I32)
             return unpack(builder, [changes.get(slot, state[slot]) for slot in slots])
 
         if len(block.successors) < 2:
@@ -61,13 +61,15 @@ def structure_branches(blocks: Sequence[BasicBlock]) -> Region:
 
     def step(builder: Builder, *flat: Value) -> Sequence[Value]:
         arms = [build_region((), lambda b, block=block: run(b, block, flat), location) for block in blocks[1:]]
-        return builder.op("stablehlo.case", flat[:1], (value.type for value in flat), regions=arms)
+        # Never the loop's first argument itself: XLA takes that for a loop invariant, and then never stops.
+        index = builder.apply("subtract", flat[0], 1)
+        return builder.op("stablehlo.case", [index], (value.type for value in flat), regions=arms)
 
     builder = Builder(location)
     builder.ops += entry.ops
     start = leave(builder, blocks[0], {slot: _placeholder(builder, slot.type) for slot in slots})
     flat_types = [value.type for value in start]
-    unfinished = build_region(flat_types, lambda b, number, *_: [b.compare("GE", number, 0)], location)
+    unfinished = build_region(flat_types, lambda b, number, *_: [b.compare("GT", number, 0)], location)
     loop = builder.op(
         "stablehlo.while", start, flat_types, regions=[unfinished, build_region(flat_types, step, location)]
     )

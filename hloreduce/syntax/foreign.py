@@ -16,7 +16,7 @@ from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Module, Op, Region
 from hloreduce.ir.ops import OPS
 from hloreduce.syntax import jaxlib_bridge
-from hloreduce.syntax.lexer import COMMENT, IDENTIFIER, NAME, QUOTED, SUFFIX
+from hloreduce.syntax.lexer import COMMENT, IDENTIFIER, NAME, QUOTED, SUFFIX, VALUE
 from hloreduce.syntax.parser import ForeignSyntax, Parser, custom_form
 from hloreduce.syntax.printer import print_module
 from hloreduce.syntax.spellings import CHECKS, current_name
@@ -24,10 +24,11 @@ from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, S
 
 _STAND_IN = "hloreduce.stand_in"
 _UNCHECKED = "hloreduce.unchecked."
+_DEFINES = re.compile(r"\s*+=")
 _TOKEN = re.compile(
     rf"(?P<comment>{COMMENT})|(?P<result>%{SUFFIX}\s*+(?::\s*+[0-9]++\s*+)?=\s*+)?"
     rf"(?:(?P<generic>{QUOTED})(?=\s*+\()|(?:applies\s++)?(?P<word>{NAME})(?!\s*+=))"
-    rf"|(?P<sigiled>[#!]{SUFFIX})|@?{QUOTED}|[%@^]?{SUFFIX}"
+    rf"|(?P<sigiled>[#!]{SUFFIX})|@?{QUOTED}|[%@^]?{SUFFIX}|(?P<opening>[<(\[{{])|(?P<closing>[)\]}}]|(?<!-)>)"
 )
 
 
@@ -43,9 +44,12 @@ def parse_with_jaxlib(parser: Parser) -> list[Statement]:
     text = "".join([*pieces, parser.text[old_starts[-1] :]])
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
+    def offset_of(line: int, column: int) -> int:
+        return line_starts[min(max(line, 1), len(line_starts)) - 1] + max(column - 1, 0)
+
     def position(line: int, column: int) -> int:
         """Where a place in the respelled text lies in the user's."""
-        offset = line_starts[min(max(line, 1), len(line_starts)) - 1] + max(column - 1, 0)
+        offset = offset_of(line, column)
         i = bisect.bisect_right(new_starts, offset) - 1
         old = old_starts[i] + offset - new_starts[i]
         return min(old, old_starts[i] + len(pieces[2 * i]) if 2 * i < len(pieces) else len(parser.text))
@@ -55,6 +59,9 @@ def parse_with_jaxlib(parser: Parser) -> list[Statement]:
         name = IDENTIFIER.match(parser.text, start)
         if name and re.search("custom op '.*' is unknown|not found for custom op", message):
             return _unknown_op(name[0], parser.location(start))
+        value = VALUE.match(text, offset_of(line, column))
+        if value and "undeclared SSA value" in message:
+            message = f"'{value[0]}' is not defined"
         return parser.error(message, start)
 
     def relocate(place: Location) -> Location:
@@ -65,15 +72,20 @@ def parse_with_jaxlib(parser: Parser) -> list[Statement]:
 
 def _respellings(parser: Parser, originals: list[Statement]) -> Iterator[tuple[int, int, str]]:
     """The spans of the file that jaxlib must not see, in order, each with the text to show it."""
-    end = 0
+    end = depth = 0
     while token := _TOKEN.search(parser.text, end):
         kind, end = token.lastgroup, token.end()
-        if kind is None:
+        depth = max(depth + (kind == "opening") - (kind == "closing"), 0)
+        parser.check_brackets(depth, token.start())
+        if kind is None or kind in ("opening", "closing"):
             continue
         start, name = token.start(kind), token[kind].strip('"')
         parser.advance(start)
         if kind == "comment":
             replacement = ""
+        elif kind == "sigiled" and _DEFINES.match(parser.text, end):
+            parser.alias_definition()  # for the limits
+            continue
         elif name == "!mhlo.token":
             replacement, end = str(parser.type()), parser.end
         elif name.partition(".")[0] == "#mhlo" and parser.text.startswith("<", end):

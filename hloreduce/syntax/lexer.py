@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from hloreduce.ir import limits
 from hloreduce.ir.diagnostics import Error, Location
 
 T = TypeVar("T")
@@ -141,6 +142,10 @@ class Lexer:
             raise self.expected(f"',' or '{closing}'")
         return items
 
+    def check_brackets(self, depth: int, position: int) -> None:
+        if depth > limits.MAX_BRACKETS:
+            raise self.error(f"brackets nest past the limit of {limits.MAX_BRACKETS} levels", position)
+
     def balanced(self) -> str:
         """The text from the bracket that comes next to its partner."""
         start, closers = self.position, []
@@ -149,6 +154,7 @@ class Lexer:
         for match in _BRACKET.finditer(self.text, start):
             if match[0] in _CLOSERS:
                 closers.append(_CLOSERS[match[0]])
+                self.check_brackets(len(closers), match.start())
             elif match[0] in _CLOSERS.values():
                 if match[0] != closers[-1]:
                     raise self.error(f"expected '{closers[-1]}', found '{match[0]}'", match.start())

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hloreduce.ir.attributes import Dense
-from hloreduce.ir.types import ELEMENT_TYPES, Array, ElementType, Kind, QuantizedType, TensorType
+from hloreduce.ir.types import ELEMENT_TYPES, Array, ElementType, Kind, TensorType
 from hloreduce.syntax.lexer import COMMENT, NUMBER
 
 _ELEMENT = re.compile(r"(?:-\s*+)?[^\s,()\[\]]++")
@@ -136,10 +136,10 @@ def format_elements(array: Array, element: ElementType) -> list[str]:
 
 
 def format_dense(literal: Dense) -> str:
-    """A quantized literal prints as its codes."""
+    """A quantized literal prints as its codes, which MLIR holds in signless integers."""
     element = literal.type.element
-    element = element.storage if isinstance(element, QuantizedType) else element
-    elements = literal.elements
+    element = ELEMENT_TYPES[f"i{element.bits}"] if element.kind is Kind.QUANTIZED else element
+    elements = literal.elements.view(element.dtype)
     if len(elements) > _LISTED_ELEMENTS and element.bits >= 8:
         body = f'"0x{literal.data.hex().upper()}"'
     else:

@@ -11,7 +11,7 @@ from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, OpaqueType, TensorType, TupleType, Type, scalar
 from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER, SUFFIX, VALUE
-from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, STANDARD_COMPARES, current_name
+from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, MOVED_TO_CHLO, STANDARD_COMPARES, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
 from hloreduce.syntax.terms import FunctionType, TermParser
 
@@ -41,13 +41,20 @@ class Parser(TermParser):
             if self.at("{-#"):
                 self.balanced()
             elif self.at(("#", "!")):
-                self.take(_ALIAS, "the name of an alias")
-                self.expect("=")
-                self.accept("type")
-                self.attribute()
+                self.alias_definition()
             else:
+                # The printer adds a module around a file that had none, so a module is no level of nesting.
+                self.depth = -1 if self.at(("module", "builtin.module", '"builtin.module"')) else 0
                 statements.append(self.statement())
+                self.depth = 0
         return statements
+
+    def alias_definition(self) -> None:
+        self.take(_ALIAS, "the name of an alias")
+        self.expect("=")
+        self.accept("type")
+        if not self.loc():
+            self.attribute()
 
     def statement(self) -> Statement:
         def result() -> tuple[str, int]:
@@ -81,11 +88,13 @@ class Parser(TermParser):
     def region(self, arguments: list[tuple[str, Type]] | None = None) -> list[Block]:
         """`arguments` are those of the first block, where the op has named them."""
         blocks: list[Block] = []
+        brace = self.position
         self.expect("{")
         with self.nested():
             while not blocks or not self.accept("}"):
-                block = Block("", [] if blocks else arguments or [], [], self.location(self.position))
+                block = Block("", [] if blocks else arguments or [], [], self.location(brace))
                 if self.at("^"):
+                    block.location = self.location(self.position)
                     block.label = self.take(LABEL, "the name of a block")
                     block.arguments = block.arguments + (self._arguments() if self.at("(") else [])
                     self.expect(":")
@@ -407,6 +416,7 @@ _PLAIN = "iota reshape broadcast broadcast_in_dim transpose slice tuple get_tupl
 _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     **{name: Parser._plain for name, row in OPS.items() if row.elementwise},
     **{f"stablehlo.{name}": Parser._plain for name in _PLAIN.split()},
+    **{f"chlo.{name}": Parser._plain for name in MOVED_TO_CHLO},
     **dict.fromkeys(MODULES, Parser._module),
     **dict.fromkeys(FUNCTIONS, Parser._function),
     **dict.fromkeys(RETURNS, Parser._return),

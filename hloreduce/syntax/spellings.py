@@ -15,7 +15,7 @@ _OLD_HLO = _pairs(
     " dynamic-slice=dynamic_slice dynamic-update-slice=dynamic_update_slice conditional=if"
 )
 #: `mhlo` ops that StableHLO lacks and CHLO has.
-_CHLO = _pairs("acos=acos acosh=acosh asin=asin asinh=asinh atanh=atanh cosh=cosh sinh=sinh erf=erf topk=top_k")
+MOVED_TO_CHLO = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh", "erf")
 #: The ops of `std` and `arith` that mean what a StableHLO op means.
 _STANDARD = _pairs(
     "addf=add addi=add subf=subtract subi=subtract mulf=multiply muli=multiply divf=divide divsi=divide negf=negate"
@@ -47,7 +47,7 @@ def current_name(name: str) -> str:
     """Today's name for an op. Where a new name is not enough, `upgrade` has a rule under the name given here."""
     dialect, _, op = name.rpartition(".")
     if dialect in ("xla_hlo", "mhlo"):
-        return f"chlo.{_CHLO[op]}" if op in _CHLO else f"stablehlo.{_OLD_HLO.get(op, op)}"
+        return f"chlo.{op}" if op in MOVED_TO_CHLO else f"stablehlo.{_OLD_HLO.get(op, op)}"
     if dialect == "xla_chlo":
         return f"chlo.{op}"
     if dialect in ("", "std", "arith") and op in _STANDARD:

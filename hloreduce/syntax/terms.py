@@ -66,21 +66,25 @@ class TermParser(Lexer):
 
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         super().__init__(text, file, first_line)
-        self._depth = 0
+        self.depth = self._deepest = 0
         self._tensor_types: dict[str, Type] = {}
-        self._aliases: dict[tuple[str, object], tuple[Any, int]] = {}
+        self._aliases: dict[tuple[str, object], tuple[Any, int, int]] = {}
         self._expanded = 0
         self._places: dict[str, Location | None] = {}
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        if self._depth >= limits.MAX_NESTING:
-            raise self.error(f"nesting is past the limit of {limits.MAX_NESTING} levels")
-        self._depth += 1
+        self._reach(self.depth + 1)
+        self.depth += 1
         try:
             yield
         finally:
-            self._depth -= 1
+            self.depth -= 1
+
+    def _reach(self, depth: int) -> None:
+        if depth > limits.MAX_NESTING:
+            raise self.error(f"nesting is past the limit of {limits.MAX_NESTING} levels")
+        self._deepest = max(self._deepest, depth)
 
     def detour(self, position: int, read: Callable[[], T]) -> T:
         """Read something elsewhere in the file, and come back."""
@@ -132,9 +136,11 @@ class TermParser(Lexer):
                 raise self.expected("'x' and an element type")
             self.advance(self.position + 1)
         element = self._element_type()
-        encoding = self.attribute() if self.accept(",") else None
+        if has_encoding := self.accept(","):
+            with self.nested():
+                self.attribute()
         self.expect(">")
-        if encoding is not None or not isinstance(element, ElementType):
+        if has_encoding or not isinstance(element, ElementType):
             return OpaqueType(self._verbatim(start).text)
         type_ = TensorType(tuple(shape), element)
         limits.check_tensor(type_, self.location(start))
@@ -324,15 +330,21 @@ class TermParser(Lexer):
         return {match[1].strip('"'): match.end() for match in matches if match[1]}
 
     def _alias(self, name: str, start: int, read: Callable[[], T]) -> T:
-        def measured() -> tuple[T, int]:
-            first, before = self.position, self._expanded
-            return read(), self.end - first + self._expanded - before
+        """The value of an alias. It counts against the limits as if it were written out."""
+
+        def measured() -> tuple[T, int, int]:
+            first, expanded, deepest = self.position, self._expanded, self._deepest
+            self._deepest = self.depth
+            measures = read(), self.end - first + self._expanded - expanded, self._deepest - self.depth
+            self._expanded, self._deepest = expanded, deepest
+            return measures
 
         if (name, read) not in self._aliases:
             if name not in self._definitions:
                 raise self.error(f"'{name}' is not defined{suggestion(name, self._definitions)}", start)
             self._aliases[name, read] = self.detour(self._definitions[name], measured)
-        value, length = self._aliases[name, read]
+        value, length, depth = self._aliases[name, read]
+        self._reach(self.depth + depth)
         self._expanded += length
         if length > max(len(self.text), 1 << 16):
             raise self.error(f"'{name}' stands for more text than the whole file holds", start)
