@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import os
 import shutil
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import hloreduce
+from tools.benchmark.data import CACHE
 from tools.benchmark.timing import peak_bytes, seconds_of
 from tools.benchmark.worker import in_new_process
 
@@ -33,7 +35,9 @@ _HEAVY_IMPORTS = ("jax", "llvmlite")
 
 
 def _run(*command: str) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    # An installed package has its bytecode, even where the environment forbids a checkout to write any.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode")}
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stderr
 
 
 def startup(options: argparse.Namespace) -> Iterator[list[str]]:
@@ -49,8 +53,8 @@ def startup(options: argparse.Namespace) -> Iterator[list[str]]:
         for (name, *flags), baseline, script in rows:
             command = [shutil.which(name, path=sysconfig.get_path("scripts")) or name, *flags, str(file)]
             calls = [functools.partial(_run, sys.executable, *each) for each in (command, ["-c", script])]
-            rounds = [[seconds_of(call) for call in calls] for _ in range(max(options.runs, 5))]
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            rounds = [[seconds_of(call) for call in calls] for _ in range(1 + max(options.runs, 5))]
+            ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
             log = _run(sys.executable, "-X", "importtime", *command)
             imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
             heavy = ", ".join(each for each in _HEAVY_IMPORTS if each in imported) or "neither jax nor llvmlite"

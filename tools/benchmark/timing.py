@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 WINDOW_SECONDS = 0.1
+_SET_THP_DISABLE = 41
 
 Call = Callable[[], object]
 
@@ -44,10 +45,13 @@ def peak_bytes(call: Call) -> int | None:
         return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
 
     try:
-        ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again unseen
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)  # or freed memory would be used again unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     except (AttributeError, OSError, TypeError):
         return None
     before = status("VmRSS")
+    libc.prctl(_SET_THP_DISABLE, 1, 0, 0, 0)  # a huge page would round the figure up by megabytes
     call()
+    libc.prctl(_SET_THP_DISABLE, 0, 0, 0, 0)
     return status("VmHWM") - before
