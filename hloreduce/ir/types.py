@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
+import importlib
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -33,10 +35,24 @@ class ElementType:
     name: str
     kind: Kind = field(compare=False, repr=False)
     bits: int = field(compare=False, repr=False)
-    dtype: np.dtype[Any] = field(compare=False, repr=False)
+    numpy_name: str = field(compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.name
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(getattr(self._home, self.numpy_name))
+
+    @functools.cached_property
+    def finfo(self) -> Any:
+        """The limits of a float or complex type, as `numpy.finfo` gives them."""
+        return self._home.finfo(self.dtype)
+
+    @property
+    def _home(self) -> Any:
+        # Importing ml_dtypes can take seven times as long as importing NumPy, and most programs have none of its types.
+        return np if hasattr(np, self.numpy_name) else importlib.import_module("ml_dtypes")
 
     @property
     def bounds(self) -> tuple[int | float, int | float]:
@@ -44,12 +60,11 @@ class ElementType:
         if self.kind is Kind.BOOL:
             return False, True
         if self.kind in Kind.INTEGER:
-            limits = ml_dtypes.iinfo(self.dtype)
-            return int(limits.min), int(limits.max)
+            low = -(1 << self.bits - 1) if self.kind is Kind.SIGNED else 0
+            return low, low + (1 << self.bits) - 1
         if np.isinf(np.array(np.inf).astype(self.dtype)):
             return -math.inf, math.inf
-        finite = ml_dtypes.finfo(self.dtype)
-        return float(finite.min), float(finite.max)
+        return float(self.finfo.min), float(self.finfo.max)
 
 
 @dataclass(frozen=True)
@@ -83,7 +98,7 @@ def quantized(
     )
     name += f":{expressed}, {pairs}" if axis is None else f":{expressed}:{axis}, {{{pairs}}}"
     parameters = storage, expressed, scales, zero_points, axis, (low, high)
-    return QuantizedType(f"!quant.uniform<{name}>", Kind.QUANTIZED, storage.bits, storage.dtype, *parameters)
+    return QuantizedType(f"!quant.uniform<{name}>", Kind.QUANTIZED, storage.bits, storage.numpy_name, *parameters)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,23 +153,39 @@ TOKEN = OpaqueType("!stablehlo.token")
 
 
 def _element_types() -> dict[str, ElementType]:
-    rows: list[tuple[str, Kind, int, Any]] = [("i1", Kind.BOOL, 1, np.bool_)]
+    rows = [("i1", Kind.BOOL, 1, "bool"), ("bf16", Kind.FLOAT, 16, "bfloat16")]
     for bits in (2, 4, 8, 16, 32, 64):
-        home = np if bits >= 8 else ml_dtypes
-        rows.append((f"i{bits}", Kind.SIGNED, bits, getattr(home, f"int{bits}")))
-        rows.append((f"ui{bits}", Kind.UNSIGNED, bits, getattr(home, f"uint{bits}")))
+        rows += [(f"i{bits}", Kind.SIGNED, bits, f"int{bits}"), (f"ui{bits}", Kind.UNSIGNED, bits, f"uint{bits}")]
     rows += [(f"f{bits}", Kind.FLOAT, bits, f"float{bits}") for bits in (16, 32, 64)]
-    rows.append(("bf16", Kind.FLOAT, 16, ml_dtypes.bfloat16))
     small = "4E2M1FN 6E2M3FN 6E3M2FN 8E3M4 8E4M3 8E4M3FN 8E4M3FNUZ 8E4M3B11FNUZ 8E5M2 8E5M2FNUZ 8E8M0FNU"
-    rows += [
-        (f"f{s}", Kind.FLOAT, int(s[0]), getattr(ml_dtypes, f"float{s[0]}_{s[1:].lower()}")) for s in small.split()
-    ]
+    rows += [(f"f{s}", Kind.FLOAT, int(s[0]), f"float{s[0]}_{s[1:].lower()}") for s in small.split()]
     rows += [(f"complex<f{bits}>", Kind.COMPLEX, 2 * bits, f"complex{2 * bits}") for bits in (32, 64)]
-    return {name: ElementType(name, kind, bits, np.dtype(dtype)) for name, kind, bits, dtype in rows}
+    return {row[0]: ElementType(*row) for row in rows}
+
+
+@functools.cache
+def _element_of(dtype: np.dtype[Any]) -> ElementType:
+    for element in ELEMENT_TYPES.values():
+        if element.numpy_name == dtype.name and element.dtype == dtype:
+            return element
+    raise KeyError(dtype)
+
+
+class _ElementOfDtype(Mapping[np.dtype[Any], ElementType]):
+    """Looks up one type without making the dtypes of all."""
+
+    def __getitem__(self, dtype: np.dtype[Any]) -> ElementType:
+        return _element_of(dtype)
+
+    def __iter__(self) -> Iterator[np.dtype[Any]]:
+        return (element.dtype for element in ELEMENT_TYPES.values())
+
+    def __len__(self) -> int:
+        return len(ELEMENT_TYPES)
 
 
 ELEMENT_TYPES = _element_types()
-ELEMENT_OF_DTYPE = {element.dtype: element for element in ELEMENT_TYPES.values()}
+ELEMENT_OF_DTYPE = _ElementOfDtype()
 
 I1, I8, I16, I32, I64 = (ELEMENT_TYPES[f"i{bits}"] for bits in (1, 8, 16, 32, 64))
 UI8, UI16, UI32, UI64 = (ELEMENT_TYPES[f"ui{bits}"] for bits in (8, 16, 32, 64))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
 from hloreduce import reference
@@ -92,7 +91,7 @@ def _states(combine: Region) -> list[Array]:
 def _check_width(source: ElementType, accumulator: ElementType, length: int) -> Iterator[str]:
     too_narrow = f"the {accumulator} accumulator is too narrow for {length} elements"
     if accumulator.kind is Kind.FLOAT:
-        reach = 2 ** (int(ml_dtypes.finfo(accumulator.dtype).nmant) + 1)
+        reach = 2 ** (int(accumulator.finfo.nmant) + 1)
         if length > reach:
             yield f"{too_narrow}: added in a row, a sum of ones stops growing at {reach}"
     elif accumulator.kind in Kind.INTEGER and source.bits <= accumulator.bits and length > accumulator.bounds[1]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import ml_dtypes
 import numpy as np
 
 from hloreduce.ir.builder import Builder, build_region
@@ -75,7 +74,7 @@ class _Key:
     @property
     def _rotation(self) -> int:
         """NaNs lie beyond both infinities. Adding this wraps those at the losing end round to the winning one."""
-        nans = (1 << int(ml_dtypes.finfo(self.element.dtype).nmant)) - 1
+        nans = (1 << int(self.element.finfo.nmant)) - 1
         return -(nans + self.ties) if self.largest else nans
 
     def encode(self, builder: Builder, value: Value) -> Value:

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from hloreduce.ir.nodes import Region, Value
@@ -139,8 +138,8 @@ class _Sampler:
         return self._mix(self.random.integers(-2, 3, _TRIALS).astype(np.float64), specials, self._moderate())
 
     def _awkward(self, element: ElementType) -> Array:
-        limits = ml_dtypes.iinfo(element.dtype)
-        marks = [0, int(limits.min), int(limits.max), int(limits.max) // 2]
+        low, high = map(int, element.bounds)
+        marks = [0, low, high, high // 2]
         marks += [int(x.item()) for x in self.constants.values() if x.dtype == element.dtype]
         near = self.random.choice(np.array([mark % 2**64 for mark in marks], np.uint64), _TRIALS).view(np.int64)
         near += self.random.integers(-1, 2, _TRIALS)
