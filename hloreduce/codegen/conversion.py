@@ -5,6 +5,8 @@ f16 and bf16 are held as their 16 bits. Arithmetic widens them to f32 and rounds
 
 from __future__ import annotations
 
+import math
+
 from hloreduce.codegen.llvm import Code, Type, Var, constant
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.types import BF16, F16, F32, F64, I1, ElementType, Kind
@@ -21,6 +23,8 @@ def memory_scalar(element: ElementType) -> str:
 def literal(code: Code, value: Dense, lanes: int) -> Var:
     """A scalar literal in every lane, with its very bits."""
     element = value.type.element
+    if element in (F32, F64) and not math.isnan(value.elements[0]):
+        return constant(Type(register_scalar(element), lanes), float(value.elements[0]))
     bits = constant(Type(f"i{element.bits}", lanes), int(value.elements.view(f"u{element.dtype.itemsize}")[0]))
     return code.cast("bitcast", bits, register_scalar(element))
 

@@ -141,11 +141,13 @@ def _integer_rule(code: Code, name: str, signed: bool, x: Var, y: Var) -> Var:
 
 def _divide(code: Code, quotient: bool, signed: bool, x: Var, y: Var) -> Var:
     """As XLA divides: x / 0 is all ones, x % 0 is x, and the least integer over -1 wraps."""
+    opcode = ("s" if signed else "u") + ("div" if quotient else "rem")
+    if y.is_constant and y not in (constant(y.type, 0), constant(y.type, -1)):
+        return code.binary(opcode, x, y)  # LLVM makes a multiplication of it
     trap = by_zero = code.compare("eq", y, 0)
     if signed:
         overflow = code.binary("and", code.compare("eq", x, 1 << (x.type.bits - 1)), code.compare("eq", y, -1))
         trap = code.binary("or", trap, overflow)
-    opcode = ("s" if signed else "u") + ("div" if quotient else "rem")
     return code.select(by_zero, -1 if quotient else x, code.binary(opcode, x, code.select(trap, 1, y)))
 
 

@@ -51,6 +51,11 @@ class Var(NamedTuple):
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether every lane holds one known value."""
+        return self.text.startswith("splat")
+
 
 I32, I64, POINTER, VOID = Type("i32"), Type("i64"), Type("ptr"), Type("void")
 

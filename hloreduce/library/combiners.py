@@ -46,16 +46,21 @@ def first_extremum(element: ElementType, index: ElementType, *, largest: bool) -
     The indices meet in one comparison. A kernel that knows which came first folds it, and half the body with it.
     """
     name = "maximum" if largest else "minimum"
+    at_least, beyond = ("GE", "GT") if largest else ("LE", "LT")
 
     def holds(b: Builder, earlier: Value, later: Value) -> Value:
-        unbeaten = b.compare("GE" if largest else "LE", earlier, later)
-        return b.apply("or", unbeaten, b.compare("NE", earlier, earlier)) if element.kind is Kind.FLOAT else unbeaten
+        return b.apply("or", b.compare(at_least, earlier, later), b.compare("NE", earlier, earlier))
 
     def combine(b: Builder, left: Value, left_index: Value, right: Value, right_index: Value) -> list[Value]:
         in_order = b.compare("LT", left_index, right_index)
-        keep = b.select(in_order, holds(b, left, right), b.apply("not", holds(b, right, left)))
-        # Equal integers are the same, so theirs need not wait for the comparison.
-        value = b.select(keep, left, right) if element.kind is Kind.FLOAT else b.apply(name, left, right)
+        if element.kind is Kind.FLOAT:
+            keep = b.select(in_order, holds(b, left, right), b.apply("not", holds(b, right, left)))
+            value = b.select(keep, left, right)
+        else:
+            keep = b.apply(
+                "or", b.compare(beyond, left, right), b.apply("and", in_order, b.compare(at_least, left, right))
+            )
+            value = b.apply(name, left, right)  # need not wait for the comparison
         return [value, b.select(keep, left_index, right_index)]
 
     identity = identity_of(name, element), identity_of("minimum", index)

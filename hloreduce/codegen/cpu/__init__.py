@@ -12,7 +12,7 @@ from hloreduce.codegen.cpu.machine import Target
 from hloreduce.codegen.cpu.schedule import Schedule, plan
 from hloreduce.ir.ops import Code, kernel_code
 from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.types import KERNEL_TYPES
+from hloreduce.ir.types import KERNEL_TYPES, TensorType
 
 __all__ = [
     "Kernel",
@@ -41,8 +41,8 @@ def unsupported(reduction: Reduction) -> str | None:
         return f"no code is generated for {Target.host().architecture} CPUs"
     for region in reduction.regions:
         for value in (*region.arguments, *(result for op in region.ops for result in op.results)):
-            if value.element not in KERNEL_TYPES:
-                return f"no code is generated for {value.element}"
+            if not isinstance(value.type, TensorType) or value.shape or value.element not in KERNEL_TYPES:
+                return f"no code is generated for {value.type}"
         for op in region.ops:
             if kernel_code(op) is Code.NONE:
                 return f"no code is generated for {op.name}"

@@ -15,7 +15,7 @@ from hloreduce.codegen.cpu.schedule import LANES, UNROLL_COST, Loops, Schedule, 
 from hloreduce.codegen.elementwise import emit_region
 from hloreduce.codegen.llvm import Code, Index, Type, Var, Vars, as_var, constant, vector
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.reduction import Order, Stage
+from hloreduce.ir.reduction import LOAD, Order, Stage, View
 
 #: One state for each vector of a pack.
 States: TypeAlias = Sequence[Vars]
@@ -99,7 +99,9 @@ class Block:
             if schedule.unroll == 1 and not self._in_order:
                 after = self._innermost(steps, (*here, start), before)
             else:
-                after = self._walk(steps, (*here, start), before, self._step, schedule.unroll)
+                after = self._walk(
+                    steps, (*here, start), before, self._step, UNROLL_COST if self._in_order else schedule.unroll
+                )
             if not left_over:
                 return after
             # The last step overlaps the one before it, and the lanes that were already counted are masked.
@@ -122,7 +124,9 @@ class Block:
 
     def _unrolls(self, loop: Loop, weight: int = 1) -> bool:
         stage = self.combine.stage
-        cost = (narrowing.cost(stage.map) + narrowing.cost(stage.combine)) * len(self.pack.starts) * weight
+        views = [View.of(op) for op in stage.map.ops if op.name == LOAD]
+        shuffles = sum(3 * min(self.pack.extent(view) // self.pack.size, _UNROLL_STEPS) for view in views)
+        cost = (narrowing.cost(stage.map) + narrowing.cost(stage.combine) + shuffles) * len(self.pack.starts) * weight
         small = isinstance(loop.count, int) and loop.count <= _UNROLL_STEPS and loop.count * cost <= UNROLL_COST
         return small or loop.most == 1
 

@@ -172,7 +172,7 @@ def _rows(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Schedul
     lanes = LANES if fixed else _lanes(work, length)
     step = whole_vectors(inner, lanes)
     if nest.order is Order.KEPT:
-        vectors, least_steps = 8 // (1 << (unroll - 1).bit_length()), 1  # each pack ends in a tree across its lanes
+        vectors, least_steps = 4 if unroll == 1 else 1, 1  # each pack ends in a tree across its lanes
     elif work.rounds:
         vectors, least_steps = 2 if unroll == 1 else 1, 4
     else:
