@@ -42,7 +42,8 @@ class ElementType:
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(getattr(self._home, self.numpy_name))
+        scalar_type: type[np.generic] = getattr(self._home, self.numpy_name)
+        return np.dtype(scalar_type)
 
     @functools.cached_property
     def finfo(self) -> Any:
