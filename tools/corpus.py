@@ -22,6 +22,7 @@ import shlex
 import subprocess
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
@@ -31,6 +32,7 @@ import numpy as np
 
 import hloreduce
 from hloreduce.cli.run import run
+from hloreduce.ir.diagnostics import ProgramWarning
 from hloreduce.ir.types import DYNAMIC, Array, Kind, TensorType
 
 DYNAMIC_SIZE = 3
@@ -93,6 +95,7 @@ def run_on_xla(text: str, sizes: list[Array], arrays: list[Array]) -> list[Array
     """Call the file's `main` from one with static arguments, refine its shapes and run it, without hloreduce."""
     import jax
     import jax.extend
+    from jax._src.interpreters.mlir import refine_polymorphic_shapes
     from jax.interpreters import mlir
     from jaxlib.mlir import ir
     from jaxlib.mlir.dialects import func, stablehlo
@@ -109,13 +112,14 @@ def run_on_xla(text: str, sizes: list[Array], arrays: list[Array]) -> list[Array
             operands = [stablehlo.constant(ir.DenseElementsAttr.get(size)) for size in sizes]
             operands += map(stablehlo.convert, inner.type.inputs[len(sizes) :], main.arguments)
             func.ReturnOp(func.CallOp(inner, operands).results)
-        refined = mlir.refine_polymorphic_shapes(module)
+        refined = refine_polymorphic_shapes(module)
         backend = jax.extend.backend.get_backend("cpu")
         executable = backend.compile_and_load(str(refined), backend.devices()[:1])
         return [np.asarray(result) for result in executable.execute([jax.device_put(array) for array in arrays])]
 
 
 def serve(connection: Connection, backend: str) -> None:
+    warnings.simplefilter("ignore", ProgramWarning)
     with contextlib.suppress(EOFError):
         for path in iter(connection.recv, None):
             try:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import signal
 import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from hloreduce import reference, syntax
 from hloreduce.cli import array_files, values
@@ -25,7 +27,22 @@ _BENCHMARK_SECONDS = 0.5
 
 
 def main() -> int:
-    return run_main(lambda: run(sys.argv[1:]))
+    # Python would put Ctrl-C off until XLA returns, which an endless loop never does.
+    with _ctrl_c(signal.default_int_handler, signal.SIG_DFL):
+        return run_main(lambda: run(sys.argv[1:]))
+
+
+@contextlib.contextmanager
+def _ctrl_c(usual: Any, instead: Any) -> Iterator[None]:
+    """Within the block, `instead` handles Ctrl-C if `usual` did."""
+    if signal.getsignal(signal.SIGINT) is not usual:
+        yield
+        return
+    signal.signal(signal.SIGINT, instead)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -122,7 +139,8 @@ class _Runner:
             path, append = where[1:], where.startswith("+")
             if path in self._written and not append:
                 raise Error(f"'{path}' already holds a result; choose one --function, or append with --output=+FILE")
-            array_files.write_array(path, result, append=append)
+            with _ctrl_c(signal.SIG_DFL, signal.default_int_handler):  # so that a half-written file is removed
+                array_files.write_array(path, result, append=append)
             self._written.add(path)
 
     def _compare(self, results: Sequence[Array], expected: Sequence[Array | None]) -> None:

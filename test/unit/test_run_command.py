@@ -202,25 +202,48 @@ def test_a_missing_gpu_is_named(tmp_path):
     assert done.returncode == 1 and "install" in done.stderr and "Traceback" not in done.stderr
 
 
-def start(*arguments):
-    """The real command, with megabytes to print."""
-    text = "func.func @f(%x: tensor<500000x1xi8>) -> tensor<500000x1xi8> { return %x : tensor<500000x1xi8> }"
-    arguments = [COMMAND, *arguments, "--backend=reference", "--input=500000x1xi8"]
-    process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+def start(text, *arguments):
+    """The real command, once it has begun to run the function that it read from standard input."""
+    process = subprocess.Popen(
+        [COMMAND, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits SIG_IGN
+    )
     process.stdin.write(text.encode())
     process.stdin.close()
     assert process.stdout.readline() == b"EXEC @f\n"
     return process
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")
 def test_a_closed_pipe_ends_quietly():
-    with start("-") as process:
+    text = "func.func @f(%x: tensor<500000x1xi8>) -> tensor<500000x1xi8> { return %x : tensor<500000x1xi8> }"
+    with start(text, "-", "--backend=reference", "--input=500000x1xi8") as process:
         process.stdout.close()
         assert process.stderr.read() == b""
 
 
-def test_ctrl_c_ends_quietly():
-    with start() as process:
-        process.send_signal(signal.SIGINT)
-        process.stdout.read()
-        assert process.stderr.read() == b"" and process.wait() in (130, -signal.SIGINT)
+@pytest.mark.filterwarnings("ignore:os.fork")
+def test_ctrl_c_ends_an_endless_loop_quietly():
+    text = """func.func @f(%x: tensor<f32>) -> tensor<f32> {
+      %r = "stablehlo.while"(%x) ({
+      ^bb0(%a: tensor<f32>):
+        %finite = stablehlo.is_finite %a : (tensor<f32>) -> tensor<i1>
+        stablehlo.return %finite : tensor<i1>
+      }, {
+      ^bb0(%a: tensor<f32>):
+        %b = stablehlo.sine %a : tensor<f32>
+        stablehlo.return %b : tensor<f32>
+      }) : (tensor<f32>) -> tensor<f32>
+      return %r : tensor<f32>
+    }"""
+    with start(text, "--input=1") as process:
+        try:
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == -signal.SIGINT and process.stderr.read() == b""
+        finally:
+            process.kill()
