@@ -23,9 +23,15 @@ from hloreduce.runtime.remarks import OUR_FOLDER
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 
 
+class Uncapturable(Exception):
+    """Why a JAX function cannot become a module of ours."""
+
+
 def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> Module:
     """Have JAX lower `function` as it would at this point, on this mesh and platform, into a module of ours."""
     outer = ctx.module_context
+    if outer.shape_poly_state.dim_vars:
+        raise Uncapturable("the function is exported with symbolic shapes")
     inner = mlir.ModuleContext(
         platforms=ctx.platforms or outer.platforms,
         backend=outer.backend,
@@ -46,12 +52,15 @@ def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]
         func.return_(results)
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
     text = str(inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
-    return entry.isolate(syntax.parse(text, "<jax>", use_locations=True), "main")
+    try:
+        return entry.isolate(syntax.parse(text, "<jax>", use_locations=True), "main")
+    except Error as error:
+        raise Uncapturable(f"we cannot read what JAX lowers the function to ({error.message})") from None
 
 
 def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[Any]) -> Sequence[Any]:
     """Copy a module of plain StableHLO into JAX's, and call its first function."""
-    if any(entry.target_of(op).startswith("lapack_") for op in module.walk()):
+    if entry.calls_lapack(module.walk()):
         _initialize_lapack()
     try:
         parsed = ir.Module.parse(syntax.print_module(module, locations=True))

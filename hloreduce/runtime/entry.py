@@ -128,6 +128,30 @@ def takes_platform_index(function: Function) -> bool:
     return bool(first.get("jax.global_constant") == "_platform_index" or first.get("jax.platform_index"))
 
 
+def lapack_platform(module: Module) -> int | None:
+    """The platform index under which the module calls LAPACK, which must be the CPU's.
+
+    JAX branches in two steps: one `case` maps the platform index to a constant, and a second branches on that.
+    """
+    for function in filter(takes_platform_index, module.functions):
+        producers = function.body.producers()
+        for op in function.body.walk():
+            table = producers.get(op.operands[0]) if op.name == "stablehlo.case" else None
+            if table is None or table.name != "stablehlo.case" or table.operands[0] is not function.body.arguments[0]:
+                continue
+            for index, row in enumerate(table.regions):
+                constant = producers.get(row.returns[0])
+                if constant is not None and constant.name == "stablehlo.constant":
+                    taken = constant.attributes["value"].elements[0]
+                    if any(calls_lapack(branch.walk()) for branch in op.regions[taken : taken + 1]):
+                        return index
+    return None
+
+
+def calls_lapack(ops: Iterable[Op]) -> bool:
+    return any(target_of(op).startswith("lapack_") for op in ops)
+
+
 def flatten_signature(module: Module, platform_index: int | None) -> Module:
     """Give the first function one argument or result for each tensor in its tuples, and none for a token.
 

@@ -101,13 +101,16 @@ class Executable:
         return (self._static or self._runner_for(arguments)).place(arguments)
 
     def _platform_index(self, module: Module) -> int:
-        """Plain text does not list the platforms that it was exported for, so there the first is taken."""
-        if "hloreduce.platforms" not in module.attributes:
+        """Plain text does not list its platforms. There the first is taken, unless a LAPACK call marks the CPU."""
+        listed, cpu = module.attributes.get("hloreduce.platforms"), entry.lapack_platform(module)
+        if listed is None and cpu is None:
             return 0
         from hloreduce.runtime.launch import platform_names
 
-        platforms = module.attributes["hloreduce.platforms"].items
         ours = platform_names("cpu" if self._backend == "reference" else self._device)
+        if listed is None:
+            return (cpu or 0) if "cpu" in ours else int(cpu == 0)
+        platforms = listed.items
         for index, platform in enumerate(platforms):
             if platform in ours:
                 return index

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -31,9 +32,11 @@ class Jitted:
     """A function under `hloreduce.jit`. It has the methods of one under `jax.jit`, and `explain`."""
 
     def __init__(self, fn: Callable[..., Any], backend: str, exact: bool, options: dict[str, Any]) -> None:
+        import jax
+
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._backend, self._exact, self._options = fn, backend, exact, options
-        self._jitted = self._build()
+        self._jitted = jax.jit(_shared_stage(fn, backend, exact), **options)
         self._borrows = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -55,8 +58,7 @@ class Jitted:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_jitted":
             raise AttributeError(name)
-        member = getattr(self._jitted, name)
-        return functools.partial(_with_borrowed, member) if name in ("lower", "trace", "eval_shape") else member
+        return getattr(self._jitted, name)
 
     def __reduce__(self) -> Any:
         return Jitted, (self._fn, self._backend, self._exact, self._options)
@@ -64,26 +66,50 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<hloreduce.jit of {self._fn!r}>"
 
+    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _with_borrowed(self._jitted.lower, *args, **kwargs)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _with_borrowed(self._jitted.trace, *args, **kwargs)
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _with_borrowed(self._jitted.eval_shape, *args, **kwargs)
+
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """One remark for each reduction of this call, at its line in Python: its schedule, or why XLA runs it."""
-        from hloreduce.runtime import primitive
-
-        return "\n".join(_with_borrowed(primitive.explain, self._build(), *args, **kwargs))
-
-    def _build(self) -> Any:
         import jax
 
         from hloreduce.runtime import primitive
 
-        fn, backend, exact = self._fn, self._backend, self._exact
+        fresh = jax.jit(_stage(self._fn, self._backend, self._exact), **self._options)
+        return "\n".join(_with_borrowed(primitive.explain, fresh, *args, **kwargs))
 
-        @functools.wraps(fn, updated=())
-        def staged(*args: Any, **kwargs: Any) -> Any:
-            if jax.config.jax_disable_jit and not exact:  # type: ignore[attr-defined]
-                return fn(*args, **kwargs)
-            return primitive.bind_function(lambda: fn(*args, **kwargs), (), backend, exact)
 
-        return jax.jit(staged, **self._options)
+_stages: weakref.WeakKeyDictionary[Any, dict[tuple[str, bool], Any]] = weakref.WeakKeyDictionary()
+
+
+def _shared_stage(fn: Callable[..., Any], backend: str, exact: bool) -> Any:
+    """JAX keeps a compiled function for as long as the function lives, so `jit(f)(x)` in a loop compiles once."""
+    if not isinstance(fn, types.FunctionType):
+        return _stage(fn, backend, exact)
+    return _stages.setdefault(fn, {}).setdefault((backend, exact), _stage(weakref.proxy(fn), backend, exact))
+
+
+def _stage(fn: Callable[..., Any], backend: str, exact: bool) -> Callable[..., Any]:
+    """`fn` as one call of the primitive, for `jax.jit` to trace."""
+    import jax
+
+    from hloreduce.runtime import primitive
+
+    @functools.wraps(fn, updated=())
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        if jax.config.jax_disable_jit and not exact:  # type: ignore[attr-defined]
+            return fn(*args, **kwargs)
+
+        whole = functools.wraps(fn, updated=())(lambda: fn(*args, **kwargs))  # JAX's messages then name `fn`
+        return primitive.bind_function(whole, backend, exact)
+
+    return staged
 
 
 def _with_borrowed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -37,7 +37,8 @@ class Launcher:
         self._function = module.functions[0]
         module, self._checks = checks.hoist_checks(module, self._function.name)
         self._program = primitive.Program(backend, exact, module)
-        self._program.lowered(backend, exact)  # so that the passes' refusals and warnings come from `compile`
+        # Lowering now makes the passes' refusals and warnings come from `compile`.
+        _refuse_missing_types(self._program.lowered(backend, exact))
         self._call = primitive.jitted_program(self._program)
 
         # Where there is one platform, naming it asks for nothing, and a call can skip the placing.
@@ -147,6 +148,15 @@ class Launcher:
         except Error:
             pass
         return None
+
+
+def _refuse_missing_types(module: Module) -> None:
+    """XLA aborts the process on a six-bit float."""
+    places = [(op.results, op.location) for op in module.walk()]
+    for values, location in [(module.functions[0].body.arguments, module.functions[0].location), *places]:
+        for type_ in (leaf for value in values for leaf in entry.tensor_types(value.type)):
+            if type_.element.bits == 6:
+                raise Error(f"XLA has no {type_.element}; only the reference back end runs it", location)
 
 
 def _abstract_arguments(function: Function, sharding: Any = None) -> list[Any]:

@@ -36,8 +36,9 @@ def emit(
     aligned = align(builder, reduction)
     whole, operand_axes = aligned.reduction, list(aligned.axes.values())
     result_axes = [whole.kept] * len(whole.result_types)
-    # A left fold has no partial states, so each of its slices must lie on one device.
-    unsplit = whole.dimensions if any(stage.order is Order.FOLD for stage in whole.stages) else ()
+    # Devices take turns at a left fold, which they can do only along its outermost axis.
+    is_fold = any(stage.order is Order.FOLD for stage in whole.stages)
+    unsplit = [axis for axis in whole.dimensions if whole.sizes[axis] > 1][1:] if is_fold else []
 
     def on_tiles(tiling: Tiling) -> Callable[..., Sequence[Any]]:
         module = shard_module(aligned, tiling)
@@ -54,8 +55,7 @@ def emit(
         return tuple(ArrayMapping(*(f"a{axis}" for axis in axes)) for axes in mappings)
 
     read = tuple(f"a{axis}" for axis in whole.dimensions if any(axis in axes for axes in operand_axes))
-    kind = "need_replication_factors" if unsplit else "reduction_factors"
-    rule = SdyShardingRule(factors(operand_axes), factors(result_axes), **{kind: read})  # type: ignore[arg-type]
+    rule = SdyShardingRule(factors(operand_axes), factors(result_axes), reduction_factors=read)
     function = custom_partitioning(on_tiles(Tiling(np.zeros((1, len(whole.sizes)), np.int64))))
     function.def_partition(partition, decode_shardings=False, sharding_rule=rule)
     with jax.enable_x64(True):

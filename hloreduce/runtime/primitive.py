@@ -45,6 +45,12 @@ class Program:
     def __repr__(self) -> str:
         return f"<{self.backend}{', exact' if self.exact else ''}>"
 
+    @functools.cached_property
+    def alone(self) -> Any:
+        return jax.jit(
+            lambda *xs, **rest: call_p.bind(*xs, program=self, **rest), static_argnames=("results", "jaxprs")
+        )
+
     def lowered(self, pipeline: str, exact: bool) -> Module:
         assert self.module is not None
         if (pipeline, exact) not in self._lowered:
@@ -65,17 +71,18 @@ def bind(program: Program, *arguments: Any) -> Sequence[Any]:
     return outputs
 
 
-def bind_function(function: Flat, arguments: Sequence[Any], backend: str, exact: bool) -> Any:
-    """Call `function` as a program, under a trace. It may take and return pytrees, and close over anything."""
-    closed, shapes = jax.make_jaxpr(lambda: function(*arguments), return_shape=True)()
-    obstacle = _obstacle(closed.jaxpr)
+def bind_function(function: Callable[[], Any], backend: str, exact: bool) -> Any:
+    """Call `function` as a program, under a trace. The arrays that it closes over become the program's arguments."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+    jaxpr = closed.jaxpr.replace(constvars=[], invars=closed.jaxpr.constvars)
+    obstacle = _obstacle(jaxpr)
     if obstacle is not None:
         _give_way(obstacle, exact)
-        outputs = jax.core.eval_jaxpr(closed.jaxpr, closed.consts)
+        outputs = jax.core.eval_jaxpr(jaxpr, (), *closed.consts)
     else:
-        program = Program(backend, exact, twin=lambda *captured: jax.core.eval_jaxpr(closed.jaxpr, captured))
+        program = Program(backend, exact, twin=functools.partial(jax.core.eval_jaxpr, jaxpr, ()))
         # JAX looks through the jaxprs among a primitive's parameters for the devices that the program asks for.
-        jaxprs = (closed.jaxpr, *placement.device_requests())
+        jaxprs = (jaxpr, *placement.device_requests())
         outputs = call_p.bind(*closed.consts, program=program, results=tuple(closed.out_avals), jaxprs=jaxprs)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
@@ -171,10 +178,11 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_
     exact = program.exact or enclosing.exact
     if program.module is None:
         assert program.twin is not None
-        if ctx.module_context.shape_poly_state.dim_vars:
-            _give_way("the function is exported with symbolic shapes", exact)
+        try:
+            module = _within(replace(enclosing, exact=exact), embed.capture, ctx, program.twin, ctx.avals_in)
+        except embed.Uncapturable as obstacle:
+            _give_way(str(obstacle), exact)
             return mlir.lower_fun(program.twin)(ctx, *arguments)
-        module = _within(replace(enclosing, exact=exact), embed.capture, ctx, program.twin, ctx.avals_in)
         program = replace(program, module=module, _lowered={})
     assert program.module is not None
 
@@ -199,20 +207,32 @@ def _bind_as_it_is(module: Module, backend: str, *arguments: Any) -> Sequence[An
 # Transformations. Each transforms the program as a JAX function, and binds what comes out as a new program.
 
 
-def _evaluate(*arguments: Any, **parameters: Any) -> Any:
-    with jax.disable_jit(False):
-        return jax.jit(functools.partial(call_p.bind, **parameters))(*arguments)
+def _evaluate(*arguments: Any, program: Program, **parameters: Any) -> Any:
+    """JAX asks for this when it walks a jaxpr op by op: in an eager `checkpoint`, or in search of a NaN."""
+    is_searching = jax.debug_nans.value or jax.debug_infs.value
+    if is_searching and program.module is None and program.twin is not None and not program.exact:
+        return program.twin(*arguments)
+    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+        return program.alone(*arguments, **parameters)
 
 
 def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Program, **parameters: Any) -> Any:
-    mapped = tuple(axis is not None for axis in axes)
     if program.module is None:
-        assert program.twin is not None
-        results = bind_function(jax.vmap(program.twin, tuple(axes)), arguments, program.backend, program.exact)
-        return results, [0] * len(results)
-    arrays = [
-        array if axis is None else jnp.moveaxis(array, axis, 0) for array, axis in zip(arguments, axes, strict=True)
-    ]
+
+        def by_dependence(*arrays: Any) -> tuple[dict[int, Any], ...]:
+            """The results that have the batch axis, and the others, which a caller may ask for without one."""
+            assert program.twin is not None
+            results = dict(enumerate(program.twin(*arrays)))
+            batched = {i: results.pop(i) for i in list(results) if getattr(results[i], "batch_dim", None) is not None}
+            return batched, results
+
+        whole = functools.partial(jax.vmap(by_dependence, tuple(axes), (0, None)), *arguments)
+        batched, others = bind_function(whole, program.backend, program.exact)
+        positions = range(len(batched) + len(others))
+        return [batched.get(i, others.get(i)) for i in positions], [0 if i in batched else None for i in positions]
+
+    mapped = tuple(axis is not None for axis in axes)
+    arrays = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(arguments, axes, strict=True)]
     results = program.batched(arrays, mapped) if program.batched else None
     if results is None:
         one = _of_marked(functools.partial(bind, program), arrays, mapped)
@@ -227,14 +247,19 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, *
     live = [type(tangent) is not ad.Zero for tangent in tangents]
     smooth = [jnp.issubdtype(aval.dtype, jnp.inexact) for aval in parameters["results"]]
 
-    def forward(*arrays: Any) -> Any:
-        results, linear = jax.linearize(_of_marked(twin, arrays, live), *_marked(arrays, live))
+    def forward() -> Any:
+        results, linear = jax.linearize(_of_marked(twin, primals, live), *_marked(primals, live))
         return results if program.module is None else None, linear
 
-    results, linear = bind_function(forward, primals, *options)
+    results, linear = bind_function(forward, *options)
     if results is None:
         results = call_p.bind(*primals, program=program, **parameters)
-    changes = iter(bind_function(lambda *dots: _marked(linear(*dots), smooth), _marked(tangents, live), *options))
+
+    @jax.jit  # whose transpose JAX remembers; that of a bare call would be compiled anew for each gradient
+    def apply(linear: Any, *dots: Any) -> Any:
+        return bind_function(lambda: _marked(linear(*dots), smooth), *options)
+
+    changes = iter(apply(linear, *_marked(tangents, live)))
     zeros = [ad.Zero(aval.to_tangent_aval()) for aval in parameters["results"]]
     return results, [next(changes) if is_smooth else zero for is_smooth, zero in zip(smooth, zeros, strict=True)]
 
@@ -249,7 +274,7 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program, **_
     def backward() -> Any:
         return jax.linear_transpose(function, *avals)([ad.instantiate_zeros(each) for each in cotangents])
 
-    results = iter(bind_function(backward, (), program.backend, program.exact))
+    results = iter(bind_function(backward, program.backend, program.exact))
     return [next(results) if is_linear else None for is_linear in linear]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from hloreduce.ir.attributes import Attribute, Dense, Verbatim
 from hloreduce.ir.builder import Builder, build_region, clone_region
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
-from hloreduce.ir.types import I64, UI32, Array, TensorType, scalar
+from hloreduce.ir.types import I1, I64, UI32, Array, TensorType, scalar
 from hloreduce.runtime.align import Aligned, map_views, whole_view, with_view
 
 
@@ -66,29 +67,71 @@ class _Shard:
             return self._build(self._sizes, self._whole.dimensions, stages)
         carried: Sequence[Value] = ()
         for stage in stages:
+            if stage.order is Order.FOLD:
+                last = build_region([each.type for each in stage.identity] * 2, lambda b, *both: both[len(both) // 2 :])
+                carried = self._merge(replace(stage, combine=last), self._relay(stage, carried), carried, ())
+                continue
             # Where order matters, the tiles of an inner axis interleave, so the reduced axes outside it must wait.
-            waiting = [a for a in self._whole.dimensions if a < self._split[-1] and stage.order is not Order.ANY]
-            states = self._partial(stage, carried, waiting)
-            carried = self._merge(stage, [self._gather(state) for state in states], carried, waiting)
+            waiting = [a for a in self._whole.dimensions if a < self._split[-1] and stage.order is Order.KEPT]
+            carried = self._merge(stage, self._partial(stage, carried, waiting), carried, waiting)
         return carried
 
-    def _partial(self, stage: Stage, carried: Sequence[Value], waiting: Sequence[int]) -> Sequence[Value]:
-        view = whole_view(self._sizes, self._whole.kept)
+    def _partial(self, stage: Stage, carried: Sequence[Value], waiting: Sequence[int]) -> list[Value]:
+        """Combine this device's tile, and gather the states."""
 
         def map_(b: Builder) -> Sequence[Value]:
-            state = b.inline(stage.map, [view.load(b, value) for value in carried])
-            for axis in self._split:
-                if self._whole.sizes[axis] % self._tiling.counts[axis]:
-                    remaining = self._own(b, self._whole.sizes[axis] - self._starts[:, axis])
-                    is_real = b.compare("LT", whole_view(self._sizes, [axis]).index(b, I64), remaining)
-                    state = tuple(
-                        b.select(is_real, x, b.literal(i)) for x, i in zip(state, stage.identity, strict=True)
-                    )
-            return state
+            state, is_real = b.inline(stage.map, self._load_kept(b, carried)), self._is_real(b)
+            if is_real is None:
+                return state
+            return [b.select(is_real, x, b.literal(i)) for x, i in zip(state, stage.identity, strict=True)]
 
         finish = build_region([each.type for each in stage.identity], lambda b, *state: state)
         dimensions = [axis for axis in self._whole.dimensions if axis not in waiting]
-        return self._build(self._sizes, dimensions, [replace(stage, map=build_region((), map_), finish=finish)])
+        partial = replace(stage, map=build_region((), map_), finish=finish)
+        return [self._gather(state) for state in self._build(self._sizes, dimensions, [partial])]
+
+    def _relay(self, stage: Stage, carried: Sequence[Value]) -> list[Value]:
+        """A left fold has no partial states, so the devices take turns, each going on from where the last one stopped.
+
+        The last of the states that this returns is the fold's. A point's state is (is real, its own, the one to go on
+        from), and the running state is (has begun, so far, unused).
+        """
+        n, (axis,) = len(stage.identity), self._split
+        identity = Dense.splat(False, scalar(I1)), *stage.identity * 2
+        types = [each.type for each in identity]
+        results = math.prod(self._shape(self._whole.kept))
+
+        def map_(before: Sequence[Value], turn: int, b: Builder) -> list[Value]:
+            start = self._load_kept(b, before, (turn - 1) * results) if turn else map(b.literal, stage.identity)
+            is_real = self._is_real(b) or b.constant(True, I1)
+            return [is_real, *b.inline(stage.map, self._load_kept(b, carried)), *start]
+
+        def combine(b: Builder, has_begun: Value, *rest: Value) -> list[Value]:
+            so_far, is_real, own, start = rest[:n], rest[2 * n], rest[2 * n + 1 : -n], rest[-n:]
+            old = [b.select(has_begun, *pair) for pair in zip(so_far, start, strict=True)]
+            new = b.inline(stage.combine, [*old, *own])
+            return [b.constant(True, I1), *(b.select(is_real, *pair) for pair in zip(new, old, strict=True)), *start]
+
+        states: list[Value] = []
+        for turn in range(self._tiling.counts[axis]):
+            point = build_region((), functools.partial(map_, states, turn))
+            finish = build_region(types, lambda b, _, *state: state[:n])
+            fold = Stage(point, build_region(types * 2, combine), finish, identity, Order.FOLD)
+            states = [self._gather(state) for state in self._build(self._sizes, self._whole.dimensions, [fold])]
+        return states
+
+    def _is_real(self, b: Builder) -> Value | None:
+        """In a region, whether the point lies in the array and not in a tile's padding. None if all do."""
+        tests = [
+            b.compare("LT", whole_view(self._sizes, [axis]).index(b, I64), self._own(b, size - self._starts[:, axis]))
+            for axis, size in enumerate(self._whole.sizes)
+            if axis in self._split and size % self._tiling.counts[axis]
+        ]
+        return functools.reduce(functools.partial(b.apply, "and"), tests) if tests else None
+
+    def _load_kept(self, b: Builder, tensors: Sequence[Value], offset: int = 0) -> list[Value]:
+        view = replace(whole_view(self._sizes, self._whole.kept), offset=offset)
+        return [view.load(b, tensor) for tensor in tensors]
 
     def _gather(self, state: Value) -> Value:
         """The state of each device that holds a part of the same results, along a new first axis."""

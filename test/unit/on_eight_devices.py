@@ -1,5 +1,6 @@
 """Sharded arrays on eight virtual CPU devices. `test_sharding.py` runs this file in a process that has them."""
 
+import functools
 import math
 import re
 
@@ -10,26 +11,10 @@ import pytest
 from jax import P
 
 import hloreduce
+from hloreduce.ir.named import KINDS
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")]
 
-KINDS = [
-    "sum",
-    "prod",
-    "min",
-    "max",
-    "absmax",
-    "mean",
-    "norm1",
-    "norm2",
-    "sum_square",
-    "argmin",
-    "argmax",
-    "var",
-    "logsumexp",
-    "any",
-    "all",
-]
 DEVICES = np.array(jax.devices("cpu"))
 MESH = jax.sharding.Mesh(DEVICES[::-1].reshape(2, 4), ("a", "b"))
 X = np.random.default_rng(0).uniform(0.9, 1.1, (8, 1024)).astype(np.float32)
@@ -113,10 +98,16 @@ def test_a_body_that_is_not_commutative_keeps_its_order(spec, backend):
     assert result.item() == expected
 
 
-def test_a_body_that_is_not_associative_is_still_a_left_fold():
-    x = np.arange(64, dtype=np.int32)
+@pytest.mark.parametrize(("spec", "rows", "most"), [(("b", None), 29, 4), (("a", "b"), 32, 128)])
+def test_a_body_that_is_not_associative_is_still_a_left_fold(spec, rows, most):
+    def function(x):
+        part = jax.lax.with_sharding_constraint(x[:rows], jax.NamedSharding(MESH, P(*spec)))
+        return jax.lax.reduce(part, np.uint32(5), lambda total, x: 3 * total + x, [0, 1])
+
+    x = np.arange(256, dtype=np.uint32).reshape(32, 8)
+    expected = functools.reduce(lambda total, x: (3 * total + x) % 2**32, x[:rows].ravel().tolist(), 5)
     with pytest.warns(UserWarning, match="not associative"):
-        assert hloreduce.jit(lambda x: jax.lax.reduce(x, 5, jax.lax.sub, [0]))(shard(x, "b")) == 5 - x.sum()
+        assert run(hloreduce.jit(function), shard(x, *spec), most=most).item() == expected
 
 
 def test_exact_sums_have_the_same_bits_on_any_number_of_devices():

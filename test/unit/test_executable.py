@@ -242,6 +242,14 @@ def test_the_platform_index_chooses_this_platform(backend, tmp_path):
         hloreduce.compile(exported("tpu", "cuda"), backend=backend)
 
 
+@pytest.mark.cpu
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_in_plain_text_a_lapack_call_marks_the_cpu(backend):
+    matrix = np.diag(np.float32([9, 4]))
+    text = jax.export.export(jax.jit(jnp.linalg.eigvalsh), platforms=["tpu", "cpu"])(matrix).mlir_module()
+    assert compiled(text, backend=backend)(matrix).tolist() == [4, 9]
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_python_callback_is_refused_by_name(backend):
     text = dump(lambda x: jax.pure_callback(np.sin, x, x).sum(), X)
@@ -289,6 +297,11 @@ def test_a_refusal_by_xla_is_one_diagnostic_at_its_line(op, message, backend):
     }}"""
     with pytest.raises(hloreduce.Error, match=rf"^<string>:3:\d+: error: .*{message}.*\n.*%z.*\n *\^$"):
         compiled(text, backend=backend)(X)
+
+
+def test_a_type_that_xla_lacks_is_refused():
+    with pytest.raises(hloreduce.Error, match=r"<string>:1:\d+: error: XLA has no f6E2M3FN"):
+        compiled(row_sums(element="f6E2M3FN"))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

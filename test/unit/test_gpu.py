@@ -8,24 +8,8 @@ import numpy as np
 import pytest
 
 import hloreduce
+from hloreduce.ir.named import KINDS
 
-KINDS = [
-    "sum",
-    "prod",
-    "min",
-    "max",
-    "absmax",
-    "mean",
-    "norm1",
-    "norm2",
-    "sum_square",
-    "argmin",
-    "argmax",
-    "var",
-    "logsumexp",
-    "any",
-    "all",
-]
 SUMS = ["sum", "mean", "norm1", "norm2", "sum_square", "var"]
 X = np.random.default_rng(0).standard_normal((5, 300), np.float32)
 

@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -15,6 +16,9 @@ import numpy as np
 import pytest
 
 import hloreduce
+
+# A function that quietly ran through jax.jit would pass most of these tests.
+pytestmark = pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")
 
 X = np.random.default_rng(0).standard_normal((4, 8), np.float32)
 WEIGHTS = jnp.linspace(1, 2, 8)
@@ -77,6 +81,43 @@ def test_reduce_works_under_a_transformation(name):
 def test_transformations_work_eagerly_and_nested():
     assert_close(jax.grad(hloreduce.jit(loss))(X), expected("grad"))
     assert_close(hloreduce.jit(lambda x: hloreduce.jit(named_loss)(x))(X), expected("call"))
+
+
+@pytest.mark.parametrize("transform", [jax.grad, jax.vmap, jax.checkpoint, hloreduce.jit])
+def test_a_repeated_eager_call_compiles_nothing(transform, caplog):
+    inner = hloreduce.jit(jnp.var)
+
+    def function(x):
+        return hloreduce.reduce(x, "norm2") * inner(x)
+
+    transform(function)(X)
+    with jax.log_compiles():
+        transform(function)(X)
+    assert "Compiling" not in caplog.text
+
+
+def test_jit_does_not_keep_a_function_alive():
+    def function(x):
+        return x.sum()
+
+    hloreduce.jit(function)(X)
+    reference = weakref.ref(function)
+    del function
+    gc.collect()
+    assert reference() is None
+
+
+def test_vmap_leaves_alone_a_result_that_is_not_mapped():
+    both = jax.vmap(hloreduce.jit(lambda a, b: (a.sum(), b.max())), (0, None), (0, None))
+    assert_close(both(X, X), (X.sum(1), X.max()))
+
+
+def test_jax_can_still_search_for_a_nan():
+    with jax.debug_nans(True):
+        with pytest.raises(FloatingPointError, match="log"):
+            hloreduce.jit(lambda x: jnp.log(x).sum())(X)
+        with pytest.raises(FloatingPointError):
+            hloreduce.reduce(np.float32([np.inf, -np.inf]), "sum")
 
 
 @pytest.mark.cpu
@@ -197,10 +238,13 @@ def test_an_export_holds_no_kernel():
     exported = jax.export.export(hloreduce.jit(loss))(X)
     assert "custom_call" not in exported.mlir_module()
     assert_close(exported.call(X), expected("call"))
+    any_rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 8"), X.dtype)
+    with pytest.warns(UserWarning, match="exported with symbolic shapes"):
+        assert_close(jax.export.export(hloreduce.jit(loss))(any_rows).call(X), expected("call"))
 
 
 def test_bad_options_are_refused():
-    with pytest.raises(hloreduce.Error, match="hloreduce.jit takes 'tuned' or 'xla'"):
+    with pytest.raises(hloreduce.Error, match="takes 'tuned' or 'xla'"):
         hloreduce.jit(loss, backend="reference")
     with pytest.raises(hloreduce.Error, match="fn is a str; expected a function"):
         hloreduce.jit("loss")
