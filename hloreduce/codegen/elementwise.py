@@ -103,15 +103,7 @@ def _float_rule(code: Code, name: str, x: Var) -> Var:
             return code.compare("olt", code.intrinsic("fabs", x), float("inf"))
         case "rsqrt":
             return code.binary("fdiv", one, code.intrinsic("sqrt", x))
-        case "exponential":
-            return transcendental.exp(code, x)
-        case "log":
-            return transcendental.log(code, x)
-        case "logistic":
-            small = transcendental.exp(code, _float_rule(code, "negate", code.intrinsic("fabs", x)))
-            numerator = code.select(code.compare("olt", x, 0), small, one)
-            return code.binary("fdiv", numerator, code.binary("fadd", small, one))
-    raise AssertionError(f"no rule for {name} on floats")
+    return transcendental.FUNCTIONS[name](code, x)
 
 
 def _integer_rule(code: Code, name: str, signed: bool, x: Var, y: Var) -> Var:

@@ -1,4 +1,7 @@
-"""`exp` and `log` on vectors of f32 or f64, within 2 ULP. LLVM would call the C library once for each lane."""
+"""`exp`, `log` and their kin on vectors of f32 or f64. LLVM would call the C library once for each lane.
+
+`tanh` is within 3 ULP, and the others within 2.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,7 @@ class _Format(NamedTuple):
     ln2_low: float
     largest_exp: float  # the greatest argument whose exponential is finite
     exp_polynomial: tuple[float, ...]
+    expm1_degree: int
     log_terms: int
 
 
@@ -25,8 +29,8 @@ _EXP_F32 = (1, 1, 0.49999994, 0.16666521, 0.04166839, 0.008368717, 0.0013814599)
 _EXP_F64 = tuple(1 / math.factorial(k) for k in range(14))
 
 _FORMATS = {
-    "float": _Format("i32", 23, 127, 0.693145751953125, 1.4286068203094173e-06, 88.72283172607422, _EXP_F32, 4),
-    "double": _Format("i64", 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 709.782712893384, _EXP_F64, 10),
+    "float": _Format("i32", 23, 127, 0.693145751953125, 1.4286068203094173e-06, 88.72283172607422, _EXP_F32, 8, 4),
+    "double": _Format("i64", 52, 1023, 0.6931471803691238, 1.9082149292705877e-10, 709.782712893384, _EXP_F64, 14, 10),
 }
 
 
@@ -37,26 +41,34 @@ def _polynomial(code: Code, x: Var, coefficients: Sequence[float]) -> Var:
     return result
 
 
-def exp(code: Code, x: Var) -> Var:
-    """2^n * e^r, where x = n * ln 2 + r."""
-    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
-    least_exponent = 1 - form.bias - form.mantissa
-    floor = constant(x.type, (least_exponent - 2) * math.log(2))
-    clamped = code.select(code.compare("ogt", floor, x), floor, x)
-    scales = code.fast_scalef and x.type == Type("float", 16)
-    if scales:
-        ceiling = constant(x.type, form.largest_exp + 1)
-        clamped = code.select(code.compare("olt", ceiling, clamped), ceiling, clamped)
+def _clamp(code: Code, x: Var, low: float | None, high: float | None) -> Var:
+    """NaN stays NaN."""
+    x = x if low is None else code.select(code.compare("olt", x, low), low, x)
+    return x if high is None else code.select(code.compare("ogt", x, high), high, x)
+
+
+def _split(code: Code, x: Var) -> tuple[Var, Var, Var]:
+    """For x = n * ln 2 + r: n, r, and n as an integer in the place of a float's exponent."""
+    form = _FORMATS[x.type.scalar]
     # Adding this constant rounds to an integer, and leaves that integer in the low bits.
     rounder = 1.5 * 2.0**form.mantissa
-    shifted = code.intrinsic("fma", clamped, 1 / math.log(2), rounder)
+    shifted = code.intrinsic("fma", x, 1 / math.log(2), rounder)
     n = code.binary("fsub", shifted, rounder)
-    r = code.intrinsic("fma", n, -form.ln2_low, code.intrinsic("fma", n, -form.ln2_high, clamped))
+    r = code.intrinsic("fma", n, -form.ln2_low, code.intrinsic("fma", n, -form.ln2_high, x))
+    return n, r, code.binary("shl", code.cast("bitcast", shifted, form.integer), form.mantissa)
+
+
+def exp(code: Code, x: Var) -> Var:
+    """2^n * e^r."""
+    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
+    least_exponent = 1 - form.bias - form.mantissa
+    scales = code.fast_scalef and x.type == Type("float", 16)
+    clamped = _clamp(code, x, (least_exponent - 2) * math.log(2), form.largest_exp + 1 if scales else None)
+    n, r, exponent = _split(code, clamped)
     power = _polynomial(code, r, form.exp_polynomial)
     if scales:
         all_lanes, usual_rounding = constant(Type("i16"), -1), constant(I32, 4)
         return code.call(x.type, "llvm.x86.avx512.mask.scalef.ps.512", power, n, power, all_lanes, usual_rounding)
-    exponent = code.binary("shl", code.cast("bitcast", shifted, form.integer), form.mantissa)
     bits = code.binary("add", code.cast("bitcast", power, form.integer), exponent)
     # Intel's CPUs are ten times slower to multiply into a subnormal, so count its units as an integer: the same bits.
     units = code.cast("bitcast", code.binary("add", bits, -least_exponent << form.mantissa), scalar)
@@ -89,3 +101,44 @@ def log(code: Code, x: Var) -> Var:
     result = code.select(code.compare("oeq", x, math.inf), x, result)
     result = code.select(code.compare("oeq", x, 0), -math.inf, result)
     return code.select(code.compare("ult", x, 0), math.nan, result)
+
+
+def expm1(code: Code, x: Var) -> Var:
+    """2^n * (e^r - 1) + (2^n - 1), worked out at half that size so that 2^n cannot overflow."""
+    form = _FORMATS[x.type.scalar]
+    _, r, exponent = _split(code, _clamp(code, x, -40, form.largest_exp + 0.25))
+    series = _polynomial(code, r, [1 / math.factorial(k) for k in range(2, form.expm1_degree + 1)])
+    small = code.intrinsic("fma", code.binary("fmul", r, r), series, r)
+    scale = code.cast("bitcast", code.binary("add", exponent, form.bias - 1 << form.mantissa), x.type.scalar)
+    half = code.intrinsic("fma", scale, small, code.binary("fsub", scale, 0.5))
+    tiny = code.compare("olt", code.intrinsic("fabs", x), 2.0 ** (-2 - form.mantissa))
+    return code.select(tiny, x, code.binary("fadd", half, half))
+
+
+def log1p(code: Code, x: Var) -> Var:
+    """The logarithm of the rounded 1 + x, and to first order that of what the rounding lost."""
+    total = code.binary("fadd", x, 1)
+    lost = code.binary("fdiv", code.binary("fsub", x, code.binary("fsub", total, 1)), total)
+    result = code.binary("fadd", log(code, total), code.select(code.compare("uno", lost, lost), 0, lost))
+    return code.select(code.compare("oeq", x, 0), x, result)
+
+
+def tanh(code: Code, x: Var) -> Var:
+    size = _clamp(code, code.intrinsic("fabs", x), None, 20)
+    t = expm1(code, code.binary("fadd", size, size))
+    return code.intrinsic("copysign", code.binary("fdiv", t, code.binary("fadd", t, 2)), x)
+
+
+def logistic(code: Code, x: Var) -> Var:
+    small = exp(code, code.intrinsic("copysign", x, -1))
+    return code.binary("fdiv", code.select(code.compare("oge", x, 0), 1, small), code.binary("fadd", small, 1))
+
+
+FUNCTIONS = {
+    "exponential": exp,
+    "exponential_minus_one": expm1,
+    "log": log,
+    "log_plus_one": log1p,
+    "logistic": logistic,
+    "tanh": tanh,
+}

@@ -2,6 +2,7 @@
 
 import itertools
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from kernel_support import reduction, run_kernel, source, stage
@@ -15,7 +16,7 @@ from hloreduce.library.combiners import simple_monoid
 
 TYPES = sorted(KERNEL_TYPES, key=str)
 DIRECTIONS = ["EQ", "NE", "GE", "GT", "LE", "LT"]
-APPROXIMATE = {"exponential", "log", "logistic", "rsqrt"}
+APPROXIMATE = {"exponential", "log", "logistic", "rsqrt", "exponential_minus_one", "log_plus_one", "tanh"}
 
 
 def samples(element):
@@ -84,19 +85,30 @@ def test_every_op_of_the_table(element):
         assert distance.max() <= (2 if inexact else 0), name
 
 
+@pytest.mark.parametrize("cpu", ["", "x86-64-v3"] if llvm.get_host_cpu_features().get("avx2") else [""])
 @pytest.mark.parametrize("element", [F32, F64], ids=str)
-@pytest.mark.parametrize("name", ["exponential", "log"])
-def test_exp_and_log_are_within_two_ulp(name, element):
-    rng, limits, count = np.random.default_rng(0), np.finfo(element.dtype), 200_000
-    low, high = np.log(float(limits.smallest_subnormal)), np.log(float(limits.max))
-    if name == "exponential":
-        x = np.concatenate([rng.uniform(low - 3, high - 1e-4, count), rng.standard_normal(count)])
+@pytest.mark.parametrize(
+    ("name", "function", "ulp"),
+    [
+        ("exponential", np.exp, 2),
+        ("exponential_minus_one", np.expm1, 2),
+        ("log", np.log, 2),
+        ("log_plus_one", np.log1p, 2),
+        ("tanh", np.tanh, 3),
+    ],
+)
+def test_transcendental_functions_keep_their_bounds(name, function, ulp, element, cpu, monkeypatch):
+    monkeypatch.setenv("HLOREDUCE_CPU", cpu)
+    rng, limits, count = np.random.default_rng(0), np.finfo(element.dtype), 50_000
+    exponents = rng.uniform(np.log(float(limits.smallest_subnormal)), np.log(float(limits.max)) - 1e-4, count)
+    if name.startswith("log"):
+        x = [np.exp(exponents), rng.uniform(-1 if name == "log_plus_one" else 0.5, 2, count)]
     else:
-        x = np.concatenate([np.exp(rng.uniform(low, high - 1e-4, count)), rng.uniform(0.5, 2, count)])
-    x = x.astype(element.dtype)
+        x = [exponents, exponents - 3, rng.standard_normal(count), np.exp(-np.abs(exponents))]
+    x = np.concatenate(x).astype(element.dtype)
     (actual,) = evaluate(build_region([scalar(element)], lambda b, value: [b.apply(name, value)]), [x])
-    expected = (np.exp if name == "exponential" else np.log)(x.astype(np.longdouble))
-    assert (np.abs(actual - expected) / np.spacing(np.abs(expected).astype(element.dtype))).max() < 2
+    expected = function(x.astype(np.longdouble))
+    assert (np.abs(actual - expected) / np.spacing(np.abs(expected).astype(element.dtype))).max() < ulp
 
 
 @pytest.mark.parametrize("element", [F32, F64], ids=str)

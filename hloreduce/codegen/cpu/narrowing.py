@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hloreduce.codegen import transcendental
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.reduction import INDEX, Order, Stage, View
@@ -71,14 +72,16 @@ def rounds(stage: Stage) -> bool:
 
 def cost(region: Region) -> int:
     """Roughly how many instructions one vector takes."""
-    heavy = {"stablehlo.exponential": 25, "stablehlo.log": 35, "stablehlo.logistic": 30, "stablehlo.constant": 0}
-    divisions = "stablehlo.divide", "stablehlo.remainder"
-    return sum(
-        60
-        if op.name in divisions and op.result.element.kind in Kind.INTEGER
-        else heavy.get(op.name, 1) + 10 * bool(OPS[op.name].libm)
-        for op in region.ops
-    )
+    return sum(map(_op_cost, region.ops))
+
+
+def _op_cost(op: Op) -> int:
+    name, element = op.name.partition(".")[2], op.result.element
+    if name in transcendental.FUNCTIONS:
+        return 60 if element.bits == 64 else 28
+    if name in ("divide", "remainder") and element.kind in Kind.INTEGER:
+        return 60
+    return 10 if OPS[op.name].libm else int(name != "constant")
 
 
 def _own_ops(combine: Region, number: int) -> tuple[Op, list[Op]] | None:
