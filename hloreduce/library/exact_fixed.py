@@ -31,7 +31,7 @@ class FixedPointSum:
 
     @property
     def width(self) -> int:
-        return 62 - (self.length + 1).bit_length()
+        return 63 - (self.length + 1).bit_length()
 
     @property
     def lowest(self) -> int:
@@ -64,7 +64,7 @@ class FixedPointSum:
             start = b.apply("add", b.apply("multiply", group, span * self.width), residue * self.width)
             distance = b.apply("subtract", b.convert(start, I64), b.convert(position, I64))
             digit = b.apply("and", _shift_down(b, significand, distance), (1 << self.width) - 1)
-            classes.append((group, b.select(is_negative, b.apply("negate", digit), digit)))
+            classes.append((b.convert(group, I64), b.select(is_negative, b.apply("negate", digit), digit)))
         limbs = []
         for k in range(self.limbs):
             group, digit = classes[k % span]

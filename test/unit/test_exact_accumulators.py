@@ -62,3 +62,12 @@ def test_a_fixed_point_sum_is_the_true_sum(term, result, length):
     rows = cases(term, result, rng)
     sums, _ = accumulate(FixedPointSum(frozenset([term]), result, length), rows, term, rng)
     assert_same_bits(sums, true_sums(rows, result.dtype, -0.0))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_fullest_limbs_do_not_overflow(sign):
+    """One term short of a power of two, all with every bit set, at each place within a limb."""
+    f64 = ELEMENT_TYPES["f64"]
+    rows = np.repeat(np.ldexp(sign * (2.0**53 - 1), np.arange(64))[:, None], 1023, axis=1)
+    sums, _ = accumulate(FixedPointSum(frozenset([f64]), f64, 1022), rows, f64, np.random.default_rng(0))
+    assert_same_bits(sums, rows[:, 0] * 1023)
