@@ -11,7 +11,7 @@ from hloreduce.codegen.cpu import narrowing
 from hloreduce.codegen.cpu.narrowing import ByteSum, Position
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
-from hloreduce.codegen.cpu.schedule import LANES, UNROLL_COST, Loops, Schedule, ceil_div
+from hloreduce.codegen.cpu.schedule import LANES, SHORT_AXIS, UNROLL_COST, Loops, Schedule, ceil_div
 from hloreduce.codegen.elementwise import emit_region
 from hloreduce.codegen.llvm import Code, Index, Type, Var, Vars, as_var, constant, vector
 from hloreduce.ir.nodes import Value
@@ -19,8 +19,6 @@ from hloreduce.ir.reduction import LOAD, Order, Stage, View
 
 #: One state for each vector of a pack.
 States: TypeAlias = Sequence[Vars]
-
-_UNROLL_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -125,9 +123,9 @@ class Block:
     def _unrolls(self, loop: Loop, weight: int = 1) -> bool:
         stage = self.combine.stage
         views = [View.of(op) for op in stage.map.ops if op.name == LOAD]
-        shuffles = sum(3 * min(self.pack.extent(view) // self.pack.size, _UNROLL_STEPS) for view in views)
+        shuffles = sum(2 * min(self.pack.extent(view) // self.pack.size, SHORT_AXIS) for view in views)
         cost = (narrowing.cost(stage.map) + narrowing.cost(stage.combine) + shuffles) * len(self.pack.starts) * weight
-        small = isinstance(loop.count, int) and loop.count <= _UNROLL_STEPS and loop.count * cost <= UNROLL_COST
+        small = isinstance(loop.count, int) and loop.count <= SHORT_AXIS and loop.count * cost <= UNROLL_COST
         return small or loop.most == 1
 
     def _walk(

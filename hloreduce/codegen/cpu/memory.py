@@ -13,7 +13,7 @@ from hloreduce.ir.types import I1, ElementType
 #: The offset of each lane, in elements; None marks a lane whose value does not matter.
 Offsets: TypeAlias = Sequence[int | None]
 
-_MOST_PIECES = 8  # a vector spread over more loads than this is gathered
+_MOST_PIECES = 12  # a vector spread over more loads than this is gathered
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from hloreduce.ir.reduction import Order, Reduction
 
 LANES = 16  # on every CPU: LLVM splits a vector that the registers cannot hold
 
+SHORT_AXIS = 12  # a reduced axis up to this size is unrolled, not spread over lanes
 UNROLL_COST = 480  # the most instructions in an unrolled loop
 
-_SHORT_AXIS = 8  # a reduced axis up to this size is unrolled, not spread over lanes
+_MOST_VECTORS = 7  # in a pack that spans a short kept axis
 _CHAIN = 32  # the most roundings one after another, before the tree takes over
 _STREAMS = 8  # distant rows read side by side
 _PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
@@ -140,14 +141,14 @@ def plan(reduction: Reduction, register_bytes: int) -> Schedule:
 
 def _choose_layout(nest: Nest) -> tuple[bool, Loops]:
     """Lay the lanes along whichever axes are nearest in memory."""
-    unroll = bool(nest.reduced) and nest.reduced[-1].size <= _SHORT_AXIS
+    unroll = bool(nest.reduced) and nest.reduced[-1].size <= SHORT_AXIS
     plain, packed = (Loops.of(nest, inner=inner, unroll=unroll) for inner in (False, True))
     along = spacing(plain.along, nest.streams)
-    can_spread = nest.order is not Order.FOLD and plain.along.size > _SHORT_AXIS
+    can_spread = nest.order is not Order.FOLD and plain.along.size > SHORT_AXIS
     if can_spread and (not nest.kept or along < spacing(plain.across, nest.streams)):
         return True, plain
     size = packed.inner.size
-    if size >= LANES or size // math.gcd(size, LANES) > _SHORT_AXIS:
+    if size >= LANES or size // math.gcd(size, LANES) > _MOST_VECTORS:
         return False, plain
     if nest.order is Order.ANY and plain.along.size >= LANES and along <= spacing(packed.across, nest.streams):
         return True, packed
