@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 
-from hloreduce.ir.attributes import Dense
-from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.builder import Builder
 from hloreduce.ir.named import POSITIONS, NamedReduction
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import ELEMENT_TYPES, F64, I16, I32, I64, UI64, ElementType, Kind, scalar
-from hloreduce.library.combiners import Monoid, first_extremum, simple_monoid
+from hloreduce.ir.types import ELEMENT_TYPES, F64, I1, I16, I32, I64, UI64, Kind
+from hloreduce.library.combiners import first_extremum, simple_monoid
 from hloreduce.library.operands import Operands
 
 
@@ -39,25 +38,29 @@ class _Picker:
             self.key = ELEMENT_TYPES[f"ui{self.domain.bits}"]  # holds the magnitude of the least integer too
 
     def value_alone(self) -> None:
-        name = "maximum" if self.largest else "minimum"
-        monoid = _skipping_nan(name, self.key) if self.operands.omits else simple_monoid(name, self.key)
+        name, operands = "maximum" if self.largest else "minimum", self.operands
+        monoids = [simple_monoid(name, self.key), *[simple_monoid("or", I1)] * operands.omits]
 
         def element(b: Builder) -> list[Value]:
-            stored = self.operands.stored(b)
-            key = self._key(b, stored)
-            if "where" not in self.operands.given:
-                return [key]
-            return [self.operands.unless_masked(b, stored, key, b.literal(monoid.identity[0]))]
+            stored = operands.stored(b)
+            key = operands.unless_masked(b, stored, self._key(b, stored), b.literal(monoids[0].identity[0]))
+            return [key, operands.mask(b, stored)] if operands.omits else [key]
 
-        def finish(b: Builder, key: Value) -> list[Value]:
+        def finish(b: Builder, key: Value, any_counted: Value | None = None) -> list[Value]:
             value = self._value(b, key)
             if self.has_initial:
-                (value,) = b.inline(monoid.combine, [self._initial(b), value])
-            elif self.named.kind == "absmax" and value.element.kind is Kind.FLOAT:
-                value = b.apply("maximum", value, 0) if self.named.length else b.like(value, 0)
+                initial = self._initial(b)
+                both = b.apply(name, initial, value)
+                if any_counted is not None:
+                    both = b.select(any_counted, b.select(b.compare("NE", initial, initial), value, both), initial)
+                return [self._result(b, both)]
+            if self.named.kind == "absmax" and value.element.kind is Kind.FLOAT:
+                value = b.apply("maximum", value, 0)
+            if any_counted is not None and self.named.length:
+                value = b.select(any_counted, value, math.nan)
             return [self._result(b, value)]
 
-        self.operands.chain.stage(element, [monoid], finish)
+        operands.chain.stage(element, monoids, finish)
 
     def with_index(self) -> None:
         named, operands = self.named, self.operands
@@ -111,13 +114,3 @@ class _Picker:
         if self.named.kind == "absmax" and value.element.kind is Kind.UNSIGNED and result.kind in Kind.INTEGER:
             value = b.apply("minimum", value, min(value.element.bounds[1], result.bounds[1]))
         return self.operands.finish(b, value)
-
-
-def _skipping_nan(name: str, element: ElementType) -> Monoid:
-    """A maximum or minimum that is NaN only if both sides are."""
-
-    def combine(b: Builder, left: Value, right: Value) -> list[Value]:
-        pairs = (left, right), (right, left)
-        return [b.apply(name, *(b.select(b.compare("NE", x, x), other, x) for x, other in pairs))]
-
-    return Monoid(build_region([scalar(element)] * 2, combine), (Dense.splat(math.nan, scalar(element)),))

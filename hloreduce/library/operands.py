@@ -5,7 +5,7 @@ from __future__ import annotations
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.named import NamedReduction
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import F64, I1, I32, I64, ElementType, Kind, QuantizedType
+from hloreduce.ir.types import F64, I1, I16, I32, I64, ElementType, Kind, QuantizedType
 from hloreduce.library.chain import Chain
 
 
@@ -27,7 +27,7 @@ class Operands:
         self.masked = self.omits or "where" in self.given
         self.scaled = "scale" in self.given or "out_scale" in self.given
         self.blends = "alpha" in self.given or "beta" in self.given
-        self._result_rank = named.result_types[0].rank
+        self._length, self._result_rank = named.length, named.result_types[0].rank
 
     def _unpack(self, builder: Builder, element: ElementType, prefix: str) -> ElementType:
         """The storage of a quantized type, whose parameters become operands."""
@@ -49,7 +49,19 @@ class Operands:
         """An element in `element`, less its zero point if it has one."""
         if "scale" not in self.given:
             return b.convert(stored, element)
-        return b.apply("subtract", b.convert(stored, element), self.load(b, "zero_point", element))
+        narrow = I16 if element.kind in Kind.INTEGER else element  # more lanes to a vector
+        return b.convert(b.apply("subtract", b.convert(stored, narrow), self.load(b, "zero_point", narrow)), element)
+
+    def summand(self, b: Builder, stored: Value, element: ElementType) -> Value:
+        """A term for `centred_sum`. Where every element counts, the zero points come off the total instead."""
+        return self.centred(b, stored, element) if self.masked else b.convert(stored, element)
+
+    def centred_sum(self, b: Builder, total: Value, element: ElementType) -> Value:
+        """The sum of the centred elements, from that of the summands."""
+        total = b.convert(total, element)
+        if self.masked or "scale" not in self.given:
+            return total
+        return b.apply("subtract", total, b.apply("multiply", self.load(b, "zero_point", element), self._length))
 
     def mask(self, b: Builder, stored: Value) -> Value:
         """Whether this point counts."""
@@ -104,9 +116,9 @@ class Operands:
         # With a beta of 0, the prior may hold anything, NaN included.
         return b.select(b.compare("EQ", beta, 0), value, b.apply("add", value, b.apply("multiply", beta, prior)))
 
-    def exact_sum_type(self, length: int, power: int) -> ElementType | None:
-        """An integer type that holds every sum of `length` elements raised to `power`, if there is one."""
+    def exact_sum_type(self, power: int) -> ElementType | None:
+        """An integer type that holds every sum of the elements raised to `power`, if there is one."""
         if self.source.kind is Kind.FLOAT:
             return None
-        bound = length << (self.source.bits * power)
+        bound = self._length << (self.source.bits * power)
         return I32 if bound < 2**31 else I64 if bound < 2**63 else None

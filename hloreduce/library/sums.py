@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.named import NamedReduction
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import F32, F64, I32, I64, UI64, ElementType, Kind
+from hloreduce.ir.types import F16, F32, F64, I32, I64, UI64, ElementType, Kind
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.library.operands import Operands
 
@@ -21,13 +21,13 @@ def total(named: NamedReduction, operands: Operands) -> None:
     kind = named.kind
     name, degree = ("multiply", 0) if kind == "prod" else ("add", 2 if kind == "sum_square" else 1)
     wide = _total_type(named, operands)
-    exact = operands.exact_sum_type(named.length, degree) if degree else None
+    exact = operands.exact_sum_type(degree) if degree else None
     accumulator = exact if exact and (wide.kind is Kind.FLOAT or exact.bits < wide.bits) else wide
     may_be_negative = "scale" in operands.given or operands.source.kind in Kind.SIGNED | Kind.FLOAT
 
     def term(b: Builder) -> list[Value]:
         stored = operands.stored(b)
-        x = operands.centred(b, stored, accumulator)
+        x = (operands.summand if kind == "sum" else operands.centred)(b, stored, accumulator)
         if kind == "prod":
             x = operands.dequantized(b, x)
         elif kind == "sum_square":
@@ -39,10 +39,9 @@ def total(named: NamedReduction, operands: Operands) -> None:
     def finish(b: Builder, state: Value) -> list[Value]:
         given = "initial" in operands.given
         initial = operands.load(b, "initial", wide) if given else b.constant(kind == "prod", wide)
-        value = operands.in_output_steps(b, b.convert(state, wide), degree)
-        return [
-            operands.finish(b, b.apply(name, operands.in_output_steps(b, initial, 0) if degree else initial, value))
-        ]
+        initial = operands.in_output_steps(b, initial, 0) if degree else initial
+        value = operands.centred_sum(b, state, wide) if kind == "sum" else b.convert(state, wide)
+        return [operands.finish(b, b.apply(name, initial, operands.in_output_steps(b, value, degree)))]
 
     operands.chain.stage(term, [simple_monoid(name, accumulator)], finish)
 
@@ -53,8 +52,7 @@ def _total_type(named: NamedReduction, operands: Operands) -> ElementType:
     if operands.scaled or operands.result.kind is Kind.BOOL:
         return F64
     if any(element.kind is Kind.FLOAT for element in asked):
-        # The square of an f32 is exact in f64, and stays in range.
-        return F64 if named.kind == "sum_square" else _float_type(named, operands)
+        return (_roomy_type if named.kind == "sum_square" else _float_type)(named, operands)
     narrow = source.kind is not Kind.FLOAT and all(element.bits <= 32 for element in (source, *asked))
     return UI64 if source == UI64 else I32 if narrow and not operands.blends else I64
 
@@ -62,6 +60,11 @@ def _total_type(named: NamedReduction, operands: Operands) -> ElementType:
 def _float_type(named: NamedReduction, operands: Operands) -> ElementType:
     named_types = operands.source, operands.result, named.compute_type
     return F64 if F64 in named_types or operands.source.kind is not Kind.FLOAT or operands.scaled else F32
+
+
+def _roomy_type(named: NamedReduction, operands: Operands) -> ElementType:
+    """A float type in which the square of an element is exact and no sum of them overflows, unless the data is f64."""
+    return _float_type(named, operands) if operands.source == F16 else F64
 
 
 def mean(named: NamedReduction, operands: Operands) -> None:
@@ -73,21 +76,21 @@ def _mean_stage(
 ) -> None:
     """A stage that finishes with `then(b, mean, count)`, both in f64.
 
-    A sum of narrower elements cannot overflow f64. Beside a sum of f64 runs one of the elements scaled down.
+    A sum of f64 can overflow, so beside it runs one of the elements scaled down.
     """
-    accumulator = operands.exact_sum_type(named.length, 1) or F64
+    accumulator = operands.exact_sum_type(1) or _roomy_type(named, operands)
     scales = [1.0, 2.0 ** -(named.length.bit_length() + 1)] if operands.source == F64 else [1.0]
     counter = I32 if named.length < 2**31 else I64
 
     def terms(b: Builder) -> list[Value]:
         stored = operands.stored(b)
-        x = operands.unless_masked(b, stored, operands.centred(b, stored, accumulator), -0.0)
+        x = operands.unless_masked(b, stored, operands.summand(b, stored, accumulator), -0.0)
         counts = [b.convert(operands.mask(b, stored), counter)] if operands.masked else []
         return [x, *(b.apply("multiply", x, scale) for scale in scales[1:]), *counts]
 
     def finish(b: Builder, *state: Value) -> Sequence[Value]:
         count = b.convert(state[-1], F64) if operands.masked else b.constant(named.length, F64)
-        sum_ = b.apply("add", 0.0, b.convert(state[0], F64))
+        sum_ = b.apply("add", 0.0, operands.centred_sum(b, state[0], F64))
         if len(scales) == 1:
             return then(b, b.apply("divide", sum_, count), count)
         fits = b.apply("is_finite", sum_)
@@ -100,26 +103,27 @@ def _mean_stage(
 
 def variance(named: NamedReduction, operands: Operands) -> None:
     """The mean, then the squared deviations from it."""
+    accumulator = _roomy_type(named, operands)
 
     def square(b: Builder, mean: Value, count: Value) -> list[Value]:
         stored = operands.stored(b)
-        deviation = b.apply("subtract", operands.centred(b, stored, F64), mean)
+        deviation = b.apply("subtract", operands.centred(b, stored, accumulator), mean)
         return [operands.unless_masked(b, stored, b.apply("multiply", deviation, deviation), -0.0)]
 
     def finish(b: Builder, squares: Value, mean: Value, count: Value) -> list[Value]:
         freedom = b.apply("maximum", b.apply("subtract", count, named.ddof), 0.0)
-        value = b.apply("divide", b.apply("add", 0.0, squares), freedom)
+        value = b.apply("divide", b.apply("add", 0.0, b.convert(squares, F64)), freedom)
         if operands.omits:  # as numpy.nanvar does
             value = b.select(b.compare("EQ", freedom, 0), math.nan, value)
         return [operands.finish(b, operands.in_output_steps(b, value, 2))]
 
-    _mean_stage(named, operands, lambda b, mean, count: [mean, count])
-    operands.chain.stage(square, [simple_monoid("add", F64)], finish)
+    _mean_stage(named, operands, lambda b, mean, count: [b.convert(mean, accumulator), count])
+    operands.chain.stage(square, [simple_monoid("add", accumulator)], finish)
 
 
 def norm2(named: NamedReduction, operands: Operands) -> None:
-    """Squares of narrower elements fit in f64. For f64, sums of the huge and of the tiny ones run beside the plain."""
-    accumulator = operands.exact_sum_type(named.length, 2) or F64
+    """The root of a sum of squares. For f64, scaled sums of the huge and of the tiny elements run beside it."""
+    accumulator = operands.exact_sum_type(2) or _roomy_type(named, operands)
     rescales = operands.source == F64
 
     def squares(b: Builder) -> list[Value]:

@@ -9,7 +9,7 @@ import numpy as np
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import EXTREMES, POSITIONS, TOTALS, TRUTHS, NamedReduction
 from hloreduce.ir.nodes import Op
-from hloreduce.ir.types import ELEMENT_OF_DTYPE, F64, I64, UI64, Array, ElementType, Kind, QuantizedType
+from hloreduce.ir.types import ELEMENT_OF_DTYPE, F16, F32, F64, I64, UI64, Array, ElementType, Kind, QuantizedType
 from hloreduce.reference.conversions import convert, native
 from hloreduce.reference.exact import exact_sum
 
@@ -78,12 +78,23 @@ class _Rows:
             return F64
         return integers
 
-    def _sum(self, terms: Array, first: Array | float = 0, into: ElementType = F64) -> Array:
+    def _accumulator(self) -> ElementType:
+        """What `exact` rounds a sum to, on every back end."""
+        source = self.named.input.element
+        if F64 in (source, self.named.result_types[0].element, self.named.compute_type) or "out_scale" in self.given:
+            return F64
+        return F32 if source == F16 or (source.kind is Kind.FLOAT and self.kind in ("sum", "norm1")) else F64
+
+    def _held(self, x: Array) -> Array:
+        """`x` as the accumulator holds it, under `exact`."""
+        return convert(convert(x, self._accumulator()), F64) if self.exact else x
+
+    def _sum(self, terms: Array, first: Array | float = 0, into: ElementType | None = None) -> Array:
         if terms.dtype.kind != "f":
             return np.asarray(first + np.where(self.mask, terms, 0).sum(1, keepdims=True))
         terms = np.where(self.mask, terms, -0.0)
         if self.exact:
-            return exact_sum(terms, np.asarray(first, np.float64), [1], into).astype(np.float64)
+            return exact_sum(terms, np.asarray(first, np.float64), [1], into or self._accumulator()).astype(np.float64)
         return np.asarray(first + terms.sum(1, keepdims=True, initial=-0.0))
 
     def _magnitude(self) -> Array:
@@ -114,7 +125,9 @@ class _Rows:
             return np.asarray(np.ldexp(np.sqrt(self._sum(np.ldexp(x, -shift) ** 2)), shift) * ratio)
         if kind == "var":
             freedom = np.maximum(self.count - self.named.ddof, 0)
-            variance = self._sum((x - self._mean()) ** 2) / freedom * (self.scale * ratio)
+            variance = (
+                self._sum(self._held(self._held(x - self._held(self._mean())) ** 2)) / freedom * (self.scale * ratio)
+            )
             return np.where((freedom == 0) & self.omits, np.nan, variance)
         x = x * self.scale
         top = x.max(1, keepdims=True, initial=-np.inf, where=self.mask & np.isfinite(x))
@@ -131,8 +144,8 @@ class _Rows:
             unit = self.scale / self.step * (self.scale if self.kind == "sum_square" else 1)
             return np.asarray(initial / self.step + self._sum(terms) * unit)
         result = self.named.result_types[0].element
-        once = self.kind != "sum_square" and result.kind is Kind.FLOAT and not {"alpha", "beta"} & set(self.given)
-        return self._sum(terms, initial, result if once else F64)
+        once = result.kind is Kind.FLOAT and not {"alpha", "beta"} & set(self.given)
+        return self._sum(terms, initial, result if once else None)
 
     def extremes(self) -> list[Array]:
         """The value and the index of the first winner in each row."""

@@ -173,6 +173,12 @@ def test_exact_results_do_not_depend_on_the_order(backend):
         reduce(x, "prod", exact=True, backend=backend)
 
 
+@pytest.mark.parametrize(("kind", "dtype"), [("var", np.float16), ("mean", np.float32), ("norm2", np.float64)])
+def test_exact_statistics_have_the_bits_of_the_interpreter(kind, dtype):
+    x = normal(3000, 7, dtype=dtype)
+    assert text(reduce(x, kind, 1, exact=True)) == text(reduce(x, kind, 1, exact=True, backend="reference"))
+
+
 def test_values_at_run_time_share_one_program():
     def call(k):
         return reduce(np.uint8([9, 7]), "sum", initial=k, alpha=k, beta=k, prior=k, quant=(k, int(k)), where=k < 3)
