@@ -1,5 +1,6 @@
 """Integer keys stand in for floats: every pair of neighbours in the order must still come out right."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -41,3 +42,14 @@ def test_argmax_of_every_pair_of_edge_values(element, largest, backend):
     with np.errstate(invalid="ignore"):
         expected = (np.argmax if largest else np.argmin)(x.astype(np.float64), axis=1)
     np.testing.assert_array_equal(hloreduce.compile(module, backend=backend)(x), expected)
+
+
+@pytest.mark.parametrize("kind", ["argmax", "argmin"])
+@pytest.mark.parametrize(("dtype", "length"), [("i1", 256), ("u1", 13), ("i2", 127), ("u2", 33), ("f2", 81)])
+def test_short_rows_pack_value_and_index_in_one_word(dtype, length, kind):
+    rng = np.random.default_rng(0)
+    x = rng.integers(256, size=(300, length * np.dtype(dtype).itemsize), dtype=np.uint8).view(dtype)
+    x[:100] = np.where(rng.random((100, length)) < 0.98, x[:100, :1], x[:100])  # ties
+    module = hloreduce.parse(jax.jit(lambda x: getattr(x, kind)(1)).lower(x).as_text())
+    assert "shift_left" in str(hloreduce.run_passes(module, "tuned"))
+    np.testing.assert_array_equal(hloreduce.compile(module)(x), getattr(x, kind)(1))
