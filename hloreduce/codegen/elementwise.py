@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from hloreduce.codegen import transcendental
 from hloreduce.codegen.conversion import convert, literal, register_scalar, round_to, widen
@@ -45,18 +45,33 @@ def emit_region(
     known: Mapping[Value, Var] | None = None,
 ) -> Vars:
     """What `region` returns. `read` gives the value of a load or an index; results in `known` are not computed."""
-    values = {**dict(zip(region.arguments, arguments, strict=True)), **(known or {})}
-    for op in region.ops:
-        if op.result in values:
-            continue
-        if op.name in (LOAD, INDEX):
-            assert read is not None
-            values[op.result] = read(op)
-        elif op.name == "stablehlo.constant":
+    given = {**dict(zip(region.arguments, arguments, strict=True)), **(known or {})}
+    if read is not None:
+        given |= {op.result: read(op) for op in region.ops if op.name in (LOAD, INDEX)}
+    ops = [op for op in region.ops if op.result not in given]
+    width = min(lanes, _best_lanes(code, ops) or lanes)
+    pieces = [
+        _emit_ops(code, ops, {value: code.part(whole, start, width) for value, whole in given.items()}, width)
+        for start in range(0, lanes, width)
+    ]
+    return [given.get(value) or code.join([piece[value] for piece in pieces]) for value in region.returns]
+
+
+def _best_lanes(code: Code, ops: Sequence[Op]) -> int | None:
+    """Without mask registers, LLVM packs and unpacks each comparison that is wider than one register."""
+    compared = [op.operands[0].element for op in ops if op.name == "stablehlo.compare"]
+    if code.traits.mask_registers or not compared:
+        return None
+    return code.traits.vector_bytes // min(max(e.dtype.itemsize, 4 * (e.kind is Kind.FLOAT)) for e in compared)
+
+
+def _emit_ops(code: Code, ops: Sequence[Op], values: dict[Value, Var], lanes: int) -> dict[Value, Var]:
+    for op in ops:
+        if op.name == "stablehlo.constant":
             values[op.result] = literal(code, op.attributes["value"], lanes)
         else:
             values[op.result] = _emit_op(code, op, [values[operand] for operand in op.operands])
-    return [values[value] for value in region.returns]
+    return values
 
 
 def _emit_op(code: Code, op: Op, operands: Vars) -> Var:

@@ -97,14 +97,20 @@ class _Scope:
     known: dict[str, Var] = field(default_factory=dict)
 
 
+class Traits(NamedTuple):
+    """What the choice of instructions must know of a machine."""
+
+    vector_bytes: int
+    registers: int
+    mask_registers: bool = False  # without them, a comparison gives a vector as wide as its operands
+    fast_scalef: bool = False  # AVX-512's scaling by a power of two, at full speed for any result
+
+
 class Code:
-    """The body of one function. `declarations` collects what it calls.
+    """The body of one function. `declarations` collects what it calls."""
 
-    `fast_scalef` says that the CPU has AVX-512's scaling by a power of two, at full speed for any result.
-    """
-
-    def __init__(self, declarations: set[str], *, fast_scalef: bool = False) -> None:
-        self.declarations, self.fast_scalef = declarations, fast_scalef
+    def __init__(self, declarations: set[str], traits: Traits) -> None:
+        self.declarations, self.traits = declarations, traits
         self._scopes = [_Scope("entry", is_loop=False)]
         self._numbers = itertools.count()
 
@@ -120,13 +126,13 @@ class Code:
         while depth > needed and self._scopes[depth].is_loop:
             depth -= 1
         result = self._scopes[depth].known[instruction] = Var(type_, f"%v{next(self._numbers)}", depth)
-        self._scopes[depth].lines.append(f"  {result.text} = {instruction}")
+        self._scopes[depth].lines.append(_line(result, instruction))
         return result
 
     def effect(self, type_: Type, instruction: str) -> Var:
         """An instruction that stays where it is written."""
         result = Var(type_, f"%v{next(self._numbers)}", len(self._scopes) - 1)
-        self._scopes[-1].lines.append(f"  {instruction}" if type_ == VOID else f"  {result.text} = {instruction}")
+        self._scopes[-1].lines.append(_line(result, instruction))
         return result
 
     def allocate(self, size: int) -> Var:
@@ -173,6 +179,17 @@ class Code:
         mask = ", ".join(f"i32 {'poison' if lane is None else lane}" for lane in lanes)
         instruction = f"shufflevector {first}, {second}, <{len(lanes)} x i32> <{mask}>"
         return self.pure(Type(first.type.scalar, len(lanes)), instruction, first, second)
+
+    def part(self, value: Var, start: int, lanes: int) -> Var:
+        if value.is_constant:
+            return value._replace(type=Type(value.type.scalar, lanes))
+        return value if lanes == value.type.lanes else self.shuffle(value, value, range(start, start + lanes))
+
+    def join(self, parts: Vars) -> Var:
+        """A power of two of vectors, end to end."""
+        while len(parts) > 1:
+            parts = [self.shuffle(a, b, range(2 * a.type.lanes)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
 
     def splat(self, value: Var, lanes: int) -> Var:
         type_ = Type(value.type.scalar, lanes)
@@ -264,6 +281,10 @@ class Code:
 
 def _like(model: Var, value: Var | float) -> Var:
     return value if isinstance(value, Var) else constant(model.type, value)
+
+
+def _line(result: Var, instruction: str) -> str:
+    return f"  {instruction}" if result.type == VOID else f"  {result.text} = {instruction}"
 
 
 def _phi(result: Var, first: Var, first_label: str, second: Var, second_label: str) -> str:

@@ -62,7 +62,7 @@ def exp(code: Code, x: Var) -> Var:
     """2^n * e^r."""
     form, scalar = _FORMATS[x.type.scalar], x.type.scalar
     least_exponent = 1 - form.bias - form.mantissa
-    scales = code.fast_scalef and x.type == Type("float", 16)
+    scales = code.traits.fast_scalef and x.type == Type("float", 16)
     clamped = _clamp(code, x, (least_exponent - 2) * math.log(2), form.largest_exp + 1 if scales else None)
     n, r, exponent = _split(code, clamped)
     power = _polynomial(code, r, form.exp_polynomial)

@@ -50,11 +50,12 @@ def unsupported(reduction: Reduction) -> str | None:
 
 
 def choose_schedule(reduction: Reduction, target: Target | None = None) -> Schedule:
-    return plan(reduction, (target or Target.host()).register_bytes)
+    traits = (target or Target.host()).traits
+    return plan(reduction, traits.registers * traits.vector_bytes)
 
 
 def kernel_llvm(reduction: Reduction, target: Target | None = None) -> str:
-    return emit_kernel(reduction, choose_schedule(reduction, target), target or Target.host())
+    return emit_kernel(reduction, choose_schedule(reduction, target), (target or Target.host()).traits)
 
 
 def kernel_assembly(reduction: Reduction, target: Target | None = None) -> str:
@@ -64,6 +65,6 @@ def kernel_assembly(reduction: Reduction, target: Target | None = None) -> str:
 def compile_kernel(reduction: Reduction, schedule: Schedule | None = None) -> Kernel:
     """The kernel for this machine. Equal kernels are compiled once."""
     target = Target.host()
-    text = emit_kernel(reduction, schedule or choose_schedule(reduction, target), target)
+    text = emit_kernel(reduction, schedule or choose_schedule(reduction, target), target.traits)
     name = "hloreduce_" + hashlib.sha256(f"{target}\n{text}".encode()).hexdigest()[:24]
     return Kernel(name, machine.load(text, target, name))

@@ -14,13 +14,12 @@ from functools import partial
 
 from hloreduce.codegen.cpu.block import Block, Combiner, States, flatten
 from hloreduce.codegen.cpu.launcher import Phase, handler_llvm
-from hloreduce.codegen.cpu.machine import Target
 from hloreduce.codegen.cpu.memory import Memory, pick
 from hloreduce.codegen.cpu.narrowing import narrow_parts
 from hloreduce.codegen.cpu.nest import Nest
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
 from hloreduce.codegen.cpu.schedule import LANES, Loops, Schedule, ceil_div, whole_vectors
-from hloreduce.codegen.llvm import I64, POINTER, Code, Index, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.llvm import I64, POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
 
@@ -29,13 +28,13 @@ _MERGE_TASK_BYTES = 1 << 20
 _UNCACHED_BYTES = 1 << 20
 
 
-def emit_kernel(reduction: Reduction, schedule: Schedule, target: Target) -> str:
+def emit_kernel(reduction: Reduction, schedule: Schedule, traits: Traits) -> str:
     """A module whose function `handler` is the kernel's XLA FFI handler."""
     kernel = _Kernel(reduction, schedule)
     declarations: set[str] = set()
     phases, functions = [], []
     for number, (units, grain, body) in enumerate(kernel.phases()):
-        code = Code(declarations, fast_scalef=target.fast_scalef)
+        code = Code(declarations, traits)
         code.each(_BEGIN, _END, partial(body, _Function(kernel, code)))
         phases.append(Phase(f"phase{number}", units, grain))
         signature = f"@phase{number}(ptr %buffers, {_SCRATCH}, {_BEGIN}, {_END})"
@@ -118,6 +117,8 @@ class _Function:
 
     def chunk(self, unit: Index, number: int) -> None:
         code, kernel, size = self.code, self.kernel, self.schedule.chunk
+        if number % 2:  # start with what the stage before left in the cache
+            unit = code.add(code.times(unit, -1), math.prod(kernel.tiles) * kernel.chunks - 1)
         outer, chunk, across = code.digits(unit, [math.prod(kernel.tiles[:-1]), kernel.chunks, kernel.tiles[-1]])
         index = code.add(code.times(outer, kernel.tiles[-1]), across)
         scratch = code.offset(_SCRATCH, "i8", code.times(index, kernel.tile_bytes))
@@ -244,17 +245,16 @@ class _Function:
             if cached and loops.outer_kept and self.kernel.tiles[-1] == 1:
                 ahead = loops.outer_kept[-1].stride(view)
             if 0 < pack.extent(view) < 8 * pack.size:
-                memory = self.reader.memory(self.reader.sources[op.operands[0]], view, point)
-                for offset in range(0, pack.extent(view) + 1, 64 // itemsize):
+                moving, fixed = self.reader.locate(view, point)
+                memory, line = self.reader.sources[op.operands[0]].at(moving), 64 // itemsize
+                for offset in range(fixed - fixed % line, fixed - fixed % line + pack.extent(view) + 1, line):
                     memory.prefetch(ahead + offset, level=2 if cached else 1)
 
     def _shorten(self, combine: Combiner, states: States) -> States:
         """A row's vectors, combined lane by lane until they are `width` long."""
         starts = range(0, self.schedule.lanes, LANES)
         if len(starts) > 1:
-            states = [
-                [self.code.shuffle(v, v, range(at, at + LANES)) for v in state] for state in states for at in starts
-            ]
+            states = [[self.code.part(v, at, LANES) for v in state] for state in states for at in starts]
         while len(states) * LANES > self.kernel.width:
             states = combine(states[: len(states) // 2], states[len(states) // 2 :])
         return states

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from hloreduce.codegen.cpu.launcher import LAUNCH, launcher_llvm
+from hloreduce.codegen.llvm import Traits
 
 _LOCK = threading.Lock()  # a target machine is not safe to share between threads
 
@@ -33,13 +34,11 @@ class Target:
         return self.triple.partition("-")[0].replace("arm64", "aarch64")
 
     @property
-    def register_bytes(self) -> int:
-        """The size of all vector registers together."""
-        return 32 * 64 if "+avx512f" in self.features or self.cpu == "x86-64-v4" else 16 * 32
-
-    @property
-    def fast_scalef(self) -> bool:
-        return "+avx512f" in self.features and self.cpu.startswith("znver")
+    def traits(self) -> Traits:
+        features = self.features.split(",")
+        if "+avx512f" in features or self.cpu == "x86-64-v4":
+            return Traits(64, 32, mask_registers=True, fast_scalef=self.cpu.startswith("znver"))
+        return Traits(32, 16) if self.architecture == "x86_64" else Traits(16, 32)
 
 
 @functools.cache

@@ -47,18 +47,18 @@ class Memory:
         if list(offsets[: len(used)]) != list(range(used[0], used[0] + len(used))):
             name = f"llvm.masked.scatter.{value.type.suffix}.v{len(offsets)}p0"
             code.call(VOID, name, value, self._addresses(offsets), mask, pure=False)
-        elif len(used).bit_count() == 1:
-            value = value if len(used) == len(offsets) else code.shuffle(value, value, range(len(used)))
-            code.effect(VOID, f"store {value}, {self._address(used[0])}, align 1")
+        elif code.traits.mask_registers and len(used).bit_count() > 1:
+            name = f"llvm.masked.store.{value.type.suffix}.p0"
+            code.call(VOID, name, value, self._address(used[0]), mask, pure=False)
         else:
-            code.call(
-                VOID, f"llvm.masked.store.{value.type.suffix}.p0", value, self._address(used[0]), mask, pure=False
-            )
+            lanes, starts = _cover(len(used))
+            for start in starts:
+                code.effect(VOID, f"store {code.part(value, start, lanes)}, {self._address(used[0] + start)}, align 1")
 
     def prefetch(self, index: int, level: int) -> None:
         """Ask for the line of element `index`, which need not exist, in cache number `level`."""
         hints = (constant(Type("i32"), hint) for hint in (0, 4 - level, 1))
-        self.code.call(VOID, "llvm.prefetch.p0", self._address(index), *hints, pure=False)
+        self.code.call(VOID, "llvm.prefetch.p0", self._address(index), *hints)
 
     def _load(self, offsets: Offsets, span: range | None) -> Var:
         code, lanes = self.code, len(offsets)
@@ -72,8 +72,7 @@ class Memory:
         if all(offset == first + lane for lane, offset in used.items()) and first in span and first + lanes - 1 in span:
             return self._read(type_, first)
         if len(span) < lanes:
-            piece = self._read_short(type_, span)
-            return code.shuffle(piece, piece, [None if offset is None else offset - span.start for offset in offsets])
+            return self._load_short([None if offset is None else offset - span.start for offset in offsets], span)
         # Whole vectors tile the span; the last one steps back so as to end with it.
         starts = {o: min(o - (o - span.start) % lanes, span.stop - lanes) for o in used.values()}
         if len(set(starts.values())) > _MOST_PIECES:
@@ -88,12 +87,17 @@ class Memory:
         instruction = f"load {type_}, {address}, align 1"
         return self.code.pure(type_, instruction, address) if self.constant else self.code.effect(type_, instruction)
 
-    def _read_short(self, type_: Type, span: range) -> Var:
-        if len(span).bit_count() == 1:
-            return self._read(Type(self.scalar, len(span)), span.start)
-        mask = vector("i1", (lane < len(span) for lane in range(type_.lanes)))
-        operands = self._address(span.start), mask, constant(type_, 0)
-        return self.code.call(type_, f"llvm.masked.load.{type_.suffix}.p0", *operands, pure=self.constant)
+    def _load_short(self, places: Offsets, span: range) -> Var:
+        """Elements of a span that is shorter than a vector. What lies beyond it may not exist."""
+        code, type_ = self.code, Type(self.scalar, len(places))
+        if code.traits.mask_registers and len(span).bit_count() > 1:
+            mask = vector("i1", (lane < len(span) for lane in range(type_.lanes)))
+            operands = self._address(span.start), mask, constant(type_, 0)
+            piece = code.call(type_, f"llvm.masked.load.{type_.suffix}.p0", *operands, pure=self.constant)
+            return code.shuffle(piece, piece, places)
+        lanes, starts = _cover(len(span))
+        pieces = [self._read(Type(self.scalar, lanes), span.start + start) for start in starts]
+        return code.shuffle(pieces[0], pieces[-1], [p and (p if p < lanes else p + lanes - starts[-1]) for p in places])
 
     def _address(self, index: Index) -> Var:
         return self.code.offset(self.pointer, self.scalar, index)
@@ -102,6 +106,12 @@ class Memory:
         indices = vector("i64", (offset or 0 for offset in offsets))
         instruction = f"getelementptr {self.scalar}, {self.pointer}, {indices}"
         return self.code.pure(Type(POINTER.scalar, len(offsets)), instruction, self.pointer)
+
+
+def _cover(count: int) -> tuple[int, list[int]]:
+    """The length and the starts of the one or two vectors, a power of two long, that cover `count` elements."""
+    lanes = 1 << count.bit_length() - 1
+    return lanes, sorted({0, count - lanes})
 
 
 def pick(code: Code, vectors: Mapping[int, Var], places: Sequence[tuple[int, int] | None]) -> Var:
