@@ -2,5 +2,6 @@
 
 from hloreduce.passes.lower_to_xla import lower_reduction
 from hloreduce.passes.manager import PASSES, PIPELINES, lower, run_passes
+from hloreduce.passes.views import LEFT_TO_XLA
 
-__all__ = ["PASSES", "PIPELINES", "lower", "lower_reduction", "run_passes"]
+__all__ = ["LEFT_TO_XLA", "PASSES", "PIPELINES", "lower", "lower_reduction", "run_passes"]

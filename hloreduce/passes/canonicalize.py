@@ -10,8 +10,10 @@ from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.checks import Check
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import OPS, Code, is_elementwise, kernel_code
+from hloreduce.ir.ops import OPS, is_elementwise
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
+
+_LARGEST_FOLDED = 1024
 
 _EFFECTFUL = frozenset(
     f"stablehlo.{name}"
@@ -89,9 +91,10 @@ def _same_as(op: Op, rewriter: Rewriter) -> Value | None:
 def _respelled(op: Op, rewriter: Rewriter) -> Op:
     if op.name == "chlo.square":
         op = replace(op, name="stablehlo.multiply", operands=op.operands * 2)
-    if not is_elementwise(op) or op.result.shape or kernel_code(op) is not Code.VECTOR:
+    if not is_elementwise(op) or not op.result.tensor.is_static or op.result.tensor.size > _LARGEST_FOLDED:
         return op
-    constants = [each for value in op.operands if (each := scalar_constant(rewriter.producer(value))) is not None]
+    producers = map(rewriter.producer, op.operands)
+    constants = [each.attributes["value"] for each in producers if each and each.name == "stablehlo.constant"]
     if len(constants) < len(op.operands):
         return op
     types = [value.type for value in op.operands]

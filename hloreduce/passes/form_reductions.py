@@ -13,9 +13,12 @@ from hloreduce.ir.reduction import View
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.passes.normal_form import Box, build_reduction
 from hloreduce.passes.reducer import Reducer
-from hloreduce.passes.views import vectorize
+from hloreduce.passes.views import LEFT_TO_XLA, barrier, vectorize
 from hloreduce.passes.windows import Window
+from hloreduce.reference.reductions import SHORT_WINDOW
 from hloreduce.reference.regions import rounds
+
+_WINDOW = "stablehlo.reduce_window"
 
 # A kernel gets through fewer copies of one value than this in no time, and keeps subnormals as XLA does not.
 _LONG_SPLAT = 1 << 24
@@ -33,18 +36,24 @@ def form_reductions(module: Module, *, exact: bool = False) -> Module:
     used.update(value for region in regions for value in region.returns)
 
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if op.name not in ("stablehlo.reduce", "stablehlo.reduce_window"):
+        if op.name not in ("stablehlo.reduce", _WINDOW) or (LEFT_TO_XLA in op.attributes and not exact):
             return None
-        reducer = Reducer.of(op, rewriter)
+        window = Window.of(op) if op.name == _WINDOW else None
+        may_round = any(map(rounds, op.regions[0].walk()))
+        # StableHLO's own tests hold a short window to a left fold in the body's types, as XLA runs it.
+        as_written = window is not None and window.size <= SHORT_WINDOW and may_round and not exact
+        reducer = Reducer.of(op, rewriter, as_written=as_written)
         if reducer is None or not all(value.tensor.is_static for value in (*op.operands, *op.results)):
             cause = "a dynamic shape" if reducer else "a body that captures a whole tensor"
             warn(f"this reduction has {cause}; it is left as it is, without hloreduce's promises", op.location)
             return None
         if reducer.fault is not None:
             warn(f"the body is not associative, so it runs as a left fold: {reducer.fault}", op.location)
-        normal = exact and any(map(rounds, reducer.combine.walk()))
-        if op.name == "stablehlo.reduce_window":
-            return Window.of(op).reduction(rewriter, reducer) if normal else Window.of(op).form(rewriter, reducer)
+        if not reducer.result_types[0].size:
+            return [rewriter.constant(0, type_.element, type_.shape) for type_ in reducer.result_types]
+        normal = exact and may_round
+        if window is not None:
+            return window.reduction(rewriter, reducer) if normal else window.form(rewriter, reducer)
         wanted = [i for i, result in enumerate(op.results) if result in used]
         return _form(rewriter, reducer, tuple(sorted(op.attributes["dimensions"])), wanted, normal)
 
@@ -65,7 +74,7 @@ def _form(
     if math.prod(sizes) >= _LONG_SPLAT and not normal and not reducer.must_fold:
         scalars = [each for value in reducer.inputs if (each := _repeated(rewriter, value)) is not None]
         if len(scalars) == len(reducer.inputs):
-            state = _double(rewriter, reducer, scalars, length)
+            state = barrier(rewriter, _double(rewriter, reducer, scalars, length), "equal elements combine by doubling")
             return [rewriter.broadcast(value, shape) for value in reducer.conclude(rewriter, state)]
     return build_reduction(rewriter, reducer, Box(sizes, axes, reducer.inputs, View.row_major(sizes)), wanted)
 

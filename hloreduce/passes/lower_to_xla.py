@@ -9,16 +9,17 @@ from collections.abc import Sequence
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region, clone_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.reduction import REDUCTION, Order, Reduction, Stage
+from hloreduce.ir.reduction import LOAD, REDUCTION, Order, Reduction, Stage, View
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import I32, I64, Kind, TensorType, scalar
 from hloreduce.passes.analysis import monoid_name, split_parts
 from hloreduce.passes.order_keys import with_order_keys
 from hloreduce.passes.order_types import only_selects
-from hloreduce.passes.views import barrier, pad, slice_axis, vectorize
+from hloreduce.passes.views import barrier, interleaves, pad, slice_axis, vectorize
 
 # A compiler may add the elements of one `reduce` in a row, so none that rounds is given more than this.
 _BLOCK = 64
+_MOST_UNROLLED = 32
 
 
 def lower_to_xla(module: Module) -> Module:
@@ -37,12 +38,14 @@ def lower_reduction(builder: Builder, reduction: Reduction) -> tuple[Value, ...]
     finish_box = [1 if axis in reduction.dimensions else size for axis, size in enumerate(sizes)]
     carried: Sequence[Value] = ()
     for stage in map(with_order_keys, reduction.stages):
-        if reduction.length:
+        if not reduction.length:
+            state: Sequence[Value] = [builder.broadcast(builder.literal(each), finish_box) for each in stage.identity]
+        elif reduction.length <= _MOST_UNROLLED and (stage.order is Order.FOLD or _has_windows(stage, sizes)):
+            state = _unroll(builder, reduction, stage, carried, finish_box)
+        else:
             spread = [builder.broadcast(builder.reshape(value, kept_shape), sizes, kept) for value in carried]
             state = _combine_all(builder, stage, vectorize(builder, stage.map, spread, sizes), reduction.dimensions)
             state = [builder.reshape(value, finish_box) for value in state]
-        else:
-            state = [builder.broadcast(builder.literal(each), finish_box) for each in stage.identity]
         carried = vectorize(builder, stage.finish, [*state, *carried], finish_box)
     return tuple(builder.reshape(x, type_.shape) for x, type_ in zip(carried, reduction.result_types, strict=True))
 
@@ -63,10 +66,29 @@ def guarded(combine: Region) -> Region:
     return build_region([value.type for value in combine.arguments], body)
 
 
+def _has_windows(stage: Stage, sizes: Sequence[int]) -> bool:
+    return any(op.name == LOAD and interleaves(View.of(op), sizes) for op in stage.map.ops)
+
+
+def _unroll(
+    builder: Builder, reduction: Reduction, stage: Stage, carried: Sequence[Value], box: Sequence[int]
+) -> Sequence[Value]:
+    """A left fold with one step for each reduced point. Each step covers `box`, the kept points."""
+    sources = stage.map.captures()
+    hidden = dict(zip(sources, barrier(builder, sources), strict=True)) if sources else {}  # XLA re-brackets constants
+    state: Sequence[Value] = [builder.broadcast(builder.literal(each), box) for each in stage.identity]
+    for point in itertools.product(*(range(size // kept) for size, kept in zip(reduction.sizes, box, strict=True))):
+        terms = vectorize(builder, clone_region(stage.map, dict(hidden)), carried, box, point)
+        state = vectorize(builder, stage.combine, [*state, *terms], box)
+    return state
+
+
 def _combine_all(builder: Builder, stage: Stage, points: Sequence[Value], axes: Sequence[int]) -> list[Value]:
     """The state of each kept point, in row-major order but in any shape."""
     if stage.order is Order.FOLD:
         return _fold(builder, stage, [_as_rows(builder, value, axes) for value in points])
+    if stage.order is Order.ANY and len(points) > 2:  # for separate reduces, XLA would store each one's input
+        return list(_reduce(builder, stage.combine, stage.identity, points, axes))
     state: dict[int, Value] = {}
     for part in split_parts(stage.combine):
         values: Sequence[Value] = [points[i] for i in part.positions]

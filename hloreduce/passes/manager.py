@@ -12,6 +12,7 @@ from typing import TypeAlias
 from hloreduce.ir.diagnostics import Error, suggestion
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.verifier import verify
+from hloreduce.passes.attention import leave_attention
 from hloreduce.passes.canonicalize import canonicalize
 from hloreduce.passes.check_reductions import check_reductions
 from hloreduce.passes.exact_sums import exact_sums
@@ -22,6 +23,7 @@ from hloreduce.passes.inline import inline
 from hloreduce.passes.lower_quantized import lower_quantized
 from hloreduce.passes.lower_to_xla import lower_to_xla
 from hloreduce.passes.order_keys import order_keys
+from hloreduce.passes.pack_indices import pack_indices
 
 Transform: TypeAlias = Callable[[Module], Module]
 
@@ -45,23 +47,30 @@ def _exact_sums(module: Module) -> Module:
 
 PASSES = {
     "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
-    "canonicalize": Pass(canonicalize, "fold scalar constants, share equal values and drop unused ops"),
+    "canonicalize": Pass(canonicalize, "fold small constants, share equal values and drop unused ops"),
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
+    "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
     "order-keys": Pass(order_keys, "take float maxima and minima as integer ones, on keys that keep the order"),
+    "pack-indices": Pass(pack_indices, "take an argmax over short rows as a maximum of value and index in one word"),
     "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
     "check-reductions": Pass(check_reductions, "warn of what makes a reduce differ between compilers"),
 }
 
-_FRONT = "inline", "expand-named", "lower-quantized", "canonicalize", "form-reductions"
+_FRONT = "inline", "expand-named", "canonicalize", "lower-quantized"
 
 PIPELINES = {
     "upgrade": Pipeline((), "today's StableHLO, which is what the parser makes of every era; nothing else changes"),
-    "xla": Pipeline((*_FRONT, "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"),
-    "tuned": Pipeline((*_FRONT, "fuse-reductions", "order-keys"), "fused reductions in the normal form, for kernels"),
+    "xla": Pipeline(
+        (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
+    ),
+    "tuned": Pipeline(
+        (*_FRONT, "leave-attention", "form-reductions", "fuse-reductions", "order-keys", "pack-indices"),
+        "fused reductions in the normal form, for kernels",
+    ),
 }
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage, View
 from hloreduce.ir.rewrite import Rewriter
-from hloreduce.ir.types import I1, I64, UI32, UI64, Kind, scalar
-from hloreduce.library.combiners import first_extremum, simple_monoid
-from hloreduce.passes.analysis import Part, assumed_laws, join_parts, split_parts
+from hloreduce.ir.types import I1, I32, I64, UI32, UI64, Kind, scalar
+from hloreduce.library.combiners import first_extremum, identity_of, simple_monoid
+from hloreduce.passes.analysis import Part, assumed_laws, join_parts, monoid_name, split_parts
 from hloreduce.passes.canonicalize import simplify
 from hloreduce.passes.extremum import Extremum, rising_index
 from hloreduce.passes.reducer import Reducer
@@ -98,10 +98,14 @@ class _Maker:
     def fold(self) -> _Piece:
         """A body that may not be re-bracketed meets its init at the first point."""
         whole = Part(tuple(range(len(self.reducer.inits))), self.reducer.combine)
+        name, init = monoid_name(whole.combine), self.reducer.inits[0]
+        if name is not None and isinstance(init, Dense) and init.array == identity_of(name, init.type.element).array:
+            return replace(self.general(whole), order=Order.FOLD)  # such an init does the same at either end
 
         def map_(builder: Builder) -> list[Value]:
             plain = self.loads(builder, whole.positions)
-            first = builder.compare("EQ", View.row_major(self.box.sizes, self.box.dimensions).index(builder, I64), 0)
+            place = View.row_major(self.box.sizes, self.box.dimensions)
+            first = builder.compare("EQ", place.index(builder, I32 if place.last(self.box.sizes) < 2**31 else I64), 0)
             pairs = zip(self.after_init(builder, whole, plain), plain, strict=True)
             return [*(builder.select(first, *pair) for pair in pairs), builder.constant(True, I1)]
 

@@ -32,29 +32,28 @@ class Reducer:
     elements: tuple[ElementType, ...]  # of the body as it was written
     result_types: tuple[TensorType, ...]
     fault: reference.Counterexample | None
+    must_fold: bool
 
     @staticmethod
-    def of(op: Op, rewriter: Rewriter) -> Reducer | None:
-        """None if the body captures more than scalars."""
+    def of(op: Op, rewriter: Rewriter, *, as_written: bool = False) -> Reducer | None:
+        """None if the body captures more than scalars. `as_written` asks for a left fold in the body's own types."""
         count = len(op.results)
         body = _with_own_constants(op.regions[0], rewriter)
         captured = body.captures()
         if any(not isinstance(value.type, TensorType) or value.shape for value in captured):
             return None
         closed = _pass_on(body, captured)
-        combine = _widen(closed, {value.element for value in body.returns})
+        combine = closed if as_written else _widen(closed, {value.element for value in body.returns})
         elements = tuple(value.element for value in closed.returns)
         inits: list[Value | Dense] = []
         for init, element, wide in zip((*op.operands[count:], *captured), elements, combine.returns, strict=True):
             constant = scalar_constant(rewriter.producer(init))
             inits.append(Dense.splat(constant.array.astype(element.dtype), wide.tensor) if constant else init)
         types = tuple(result.tensor for result in op.results)
-        return Reducer(combine, (*op.operands[:count], *captured), tuple(inits), elements, types, find_fault(body))
-
-    @property
-    def must_fold(self) -> bool:
-        """A body with foreign ops cannot be searched, so it is given no more freedom than a broken one."""
-        return self.fault is not None or not reference.can_evaluate(self.combine)
+        fault = find_fault(body)
+        # A body with foreign ops cannot be searched, so it is given no more freedom than a broken one.
+        must_fold = as_written or fault is not None or not reference.can_evaluate(combine)
+        return Reducer(combine, (*op.operands[:count], *captured), tuple(inits), elements, types, fault, must_fold)
 
     def enter(self, builder: Builder, position: int, value: Value) -> Value:
         """An input or an init, in the type that accumulates."""
@@ -71,19 +70,19 @@ class Reducer:
         """The results, rounded once."""
         return [builder.convert(value, type_.element) for value, type_ in zip(state, self.result_types, strict=False)]
 
-    def conclude(self, builder: Builder, state: Sequence[Value]) -> list[Value]:
+    def conclude(self, builder: Builder, state: Sequence[Value]) -> Sequence[Value]:
         """The results, from whole tensors of states that lack only the init."""
         shape, count = state[0].shape, len(state)
         given = [i for i, init in enumerate(self.inits) if isinstance(init, Value)]
 
-        def finish(b: Builder, *arguments: Value) -> list[Value]:
+        def finish(b: Builder, *arguments: Value) -> Sequence[Value]:
             inits = [arguments[count + given.index(i)] if i in given else self.init(b, i) for i in range(count)]
             return self.leave(b, b.inline(self.combine, [*inits, *arguments[:count]]))
 
         types = [value.type for value in self.combine.returns]
         region = build_region(types + [types[i] for i in given], finish, builder.location)
         spread = [builder.broadcast(self.init(builder, i), shape) for i in given]
-        return list(vectorize(builder, region, [*state, *spread], shape))
+        return vectorize(builder, region, [*state, *spread], shape)
 
 
 def _with_own_constants(body: Region, rewriter: Rewriter) -> Region:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Verbatim
+from hloreduce.ir.attributes import Number, Verbatim
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.reduction import INDEX, LOAD, View
 from hloreduce.ir.rewrite import prune
-from hloreduce.ir.types import ELEMENT_TYPES, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
+from hloreduce.ir.types import BF16, ELEMENT_TYPES, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
 from hloreduce.passes.canonicalize import scalar_constant
+from hloreduce.reference.regions import rounds
+
+#: The attribute that says, for `--explain`, why a reduction at this op gets no kernel. Passes leave such an op alone.
+LEFT_TO_XLA = "hloreduce.xla"
 
 
 def read_view(builder: Builder, source: Value, view: View, sizes: Sequence[int]) -> Value:
@@ -23,12 +28,23 @@ def read_view(builder: Builder, source: Value, view: View, sizes: Sequence[int])
     moving = [axis for axis, size in enumerate(sizes) if size > 1 and view.strides[axis]]
     outermost_first = sorted(moving, key=lambda axis: -view.strides[axis])
     steps = [(sizes[axis], view.strides[axis]) for axis in outermost_first]
-    seen = _cut(builder, source, view.offset, steps)
-    if seen is None:
+    if interleaves(view, sizes):
         counter = I32 if source.tensor.size < 2**31 else I64
         own_view = View(view.offset, tuple(stride for _, stride in steps))
         seen = _gather(builder, source, index_view(builder, counter, own_view, [size for size, _ in steps]))
+    else:
+        seen = _slice(builder, source, view.offset, steps) or _cut(builder, source, view.offset, steps)
     return builder.broadcast(builder.transpose(seen, map(outermost_first.index, moving)), sizes, moving)
+
+
+def interleaves(view: View, sizes: Sequence[int]) -> bool:
+    """Whether the axes of the view fail to nest, as those of overlapping windows do. No slice can express that."""
+    reach = 0
+    for stride, size in sorted(zip(view.strides, sizes, strict=True)):
+        if size > 1 and 0 < stride <= reach:
+            return True
+        reach += (size - 1) * stride
+    return False
 
 
 def index_view(builder: Builder, element: ElementType, view: View, sizes: Sequence[int]) -> Value:
@@ -47,15 +63,20 @@ def index_view(builder: Builder, element: ElementType, view: View, sizes: Sequen
     return builder.convert(total, element)
 
 
-def vectorize(builder: Builder, region: Region, arguments: Sequence[Value], sizes: Sequence[int]) -> tuple[Value, ...]:
-    """Apply a scalar region at every point of a box of `sizes`, which is the shape of `arguments` too."""
+def vectorize(
+    builder: Builder, region: Region, arguments: Sequence[Value], sizes: Sequence[int], corner: Sequence[int] = ()
+) -> tuple[Value, ...]:
+    """Apply a scalar region at every point of a box of `sizes`, the shape of `arguments`, that starts at `corner`."""
     shape = tuple(sizes)
     values = dict(zip(region.arguments, arguments, strict=True))
     for op in region.ops:
-        if op.name == LOAD:
-            values[op.result] = read_view(builder, op.operands[0], View.of(op), shape)
-        elif op.name == INDEX:
-            values[op.result] = index_view(builder, op.result.element, View.of(op), shape)
+        if op.name in (LOAD, INDEX):
+            view = View.of(op)
+            view = replace(view, offset=view.offset + sum(map(operator.mul, view.strides, corner)))
+            if op.name == LOAD:
+                values[op.result] = read_view(builder, op.operands[0], view, shape)
+            else:
+                values[op.result] = index_view(builder, op.result.element, view, shape)
     ops = [op for op in region.ops if op.name not in (LOAD, INDEX)]
     if not all(scalar_constant(op) or (is_elementwise(op) and not op.result.shape) for op in ops):
         return _map(builder, replace(region, arguments=tuple(values), ops=tuple(ops)), list(values.values()), shape)
@@ -72,6 +93,8 @@ def vectorize(builder: Builder, region: Region, arguments: Sequence[Value], size
             values[op.result] = _lexicographic(builder, "GT" if op.name == "stablehlo.maximum" else "LT", *operands)
         else:
             (values[op.result],) = builder.op(op.name, operands, [TensorType(shape, op.result.element)], op.attributes)
+            if op.result.element == BF16 and rounds(op):
+                values[op.result] = _rounded_to_bf16(builder, values[op.result])
     return tuple(values[value] for value in region.returns)
 
 
@@ -88,8 +111,10 @@ def pad(
     return builder.op("stablehlo.pad", [value, filler], [TensorType(shape, value.element)], attributes)[0]
 
 
-def barrier(builder: Builder, values: Sequence[Value]) -> list[Value]:
-    return list(builder.op("stablehlo.optimization_barrier", values, [value.type for value in values]))
+def barrier(builder: Builder, values: Sequence[Value], reason: str | None = None) -> list[Value]:
+    """With a `reason`, the barrier also stands for a reduction that was spelt out as other ops."""
+    attributes = {LEFT_TO_XLA: reason} if reason else {}
+    return list(builder.op("stablehlo.optimization_barrier", values, [value.type for value in values], attributes))
 
 
 def slice_axis(builder: Builder, value: Value, axis: int, indices: range) -> Value:
@@ -102,6 +127,12 @@ def _lexicographic(builder: Builder, direction: str, left: Value, right: Value) 
     (a, b), (c, d) = ([builder.apply(part, value) for part in ("real", "imag")] for value in (left, right))
     on_tie = builder.apply("and", builder.compare("EQ", a, c), builder.compare(direction[0] + "E", b, d))
     return builder.select(builder.apply("or", builder.compare(direction, a, c), on_tie), left, right)
+
+
+def _rounded_to_bf16(builder: Builder, value: Value) -> Value:
+    """XLA computes bf16 in f32, and would skip the rounding between one op and the next."""
+    widths = {"exponent_bits": Number(8, I32), "mantissa_bits": Number(7, I32)}
+    return builder.op("stablehlo.reduce_precision", [value], [value.type], widths)[0]
 
 
 def _plus_zero(builder: Builder, value: Value) -> Value:
@@ -122,11 +153,21 @@ def _map(builder: Builder, region: Region, arguments: Sequence[Value], shape: tu
     return tuple(results)
 
 
-def _cut(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int, int]]) -> Value | None:
-    """Reshape and slice `source` down to `steps`, pairs of a size and a stride. None if they interleave."""
+def _slice(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int, int]]) -> Value | None:
+    """What `_cut` gives, if one slice along the source's own axes is enough."""
+    ranges, rest = [], list(steps)
+    for length, unit in zip(source.shape, View.row_major(source.shape).strides, strict=True):
+        size, stride = rest.pop(0) if rest and rest[0][1] >= unit and length > 1 else (1, unit)
+        start = offset // unit % length
+        ranges.append(range(start, start + (size - 1) * (stride // unit) + 1, stride // unit))
+        if stride % unit or ranges[-1].stop > length:
+            return None
+    return None if rest else builder.reshape(builder.slice(source, ranges), (size for size, _ in steps))
+
+
+def _cut(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int, int]]) -> Value:
+    """Reshape and slice `source` down to `steps`: pairs of a size and a stride, each nested in the one before."""
     extents = [1 + sum((size - 1) * stride for size, stride in steps[i + 1 :]) for i in range(len(steps))]
-    if any(extent > stride for extent, (_, stride) in zip(extents, steps, strict=True)):
-        return None
     outer: list[int] = []
     length = source.tensor.size
     # The source is read as `outer` rows of `length` elements. Each step cuts the rows into shorter ones.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,9 +17,11 @@ from hloreduce.passes.analysis import monoid_name
 from hloreduce.passes.lower_to_xla import guarded
 from hloreduce.passes.normal_form import Box, build_reduction
 from hloreduce.passes.reducer import Reducer
-from hloreduce.passes.views import barrier, pad, slice_axis, vectorize
+from hloreduce.passes.views import LEFT_TO_XLA, barrier, pad, slice_axis, vectorize
+from hloreduce.reference.reductions import SHORT_WINDOW
 
-_LONG_SCAN = 32
+# Below this, n log n steps on whole tensors are as fast as XLA's own scan.
+_LONG_SCAN = 4096
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,15 @@ class Window:
             op, tuple(Axis(n, step, w, gap, low, high, base - 1) for n, step, w, gap, (low, high), base in rows)
         )
 
+    @property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
     def form(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, by the fastest way that the body allows."""
-        is_tiling = any(axis.size > 1 for axis in self.axes) and not any(axis.overlaps for axis in self.axes)
+        is_small = self.size <= SHORT_WINDOW or not any(axis.overlaps for axis in self.axes)
         captures = len(reducer.inputs) > len(reducer.result_types)
-        if is_tiling or captures or reducer.must_fold or not reducer.result_types[0].size:
+        if is_small or captures or reducer.must_fold:
             return self.reduction(rewriter, reducer)
         if self._is_scan(reducer):
             return reducer.conclude(rewriter, self._scan(rewriter, reducer))
@@ -66,12 +73,10 @@ class Window:
         state: Sequence[Value] = [reducer.enter(rewriter, i, value) for i, value in enumerate(padded)]
         for number in reversed(range(len(self.axes))):  # innermost first keeps each window in row-major order
             state = self._slide(rewriter, reducer, state, number)
-        return reducer.conclude(rewriter, state)
+        return reducer.conclude(rewriter, barrier(rewriter, state, "overlapping windows share their partial results"))
 
     def reduction(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, from the normal form: the windows are a view of the padded inputs."""
-        if not reducer.result_types[0].size:
-            return [rewriter.constant(0, type_.element, type_.shape) for type_ in reducer.result_types]
         padded = [self._pad(rewriter, reducer, i) for i in range(len(reducer.result_types))]
         box = self._box([*padded, *reducer.inputs[len(padded) :]])
         return build_reduction(rewriter, reducer, box, range(len(padded)))
@@ -130,4 +135,5 @@ class Window:
         wide = reducer.enter(builder, 0, reducer.inputs[0])
         identity = builder.literal(identity_of(monoid_name(reducer.combine) or "", wide.element))
         type_ = TensorType(reducer.result_types[0].shape, wide.element)
-        return builder.op(self.op.name, [wide, identity], [type_], self.op.attributes, [guarded(reducer.combine)])
+        attributes = {**self.op.attributes, LEFT_TO_XLA: "XLA takes a long scan in linear time"}
+        return builder.op(self.op.name, [wide, identity], [type_], attributes, [guarded(reducer.combine)])
