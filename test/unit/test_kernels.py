@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from kernel_support import build, compiled, run_kernel, run_reference, source
 
+from hloreduce import Error
 from hloreduce.codegen import cpu
 from hloreduce.codegen.cpu.launcher import OFFSETS, launcher_llvm
 from hloreduce.codegen.cpu.machine import assembly
@@ -109,10 +110,17 @@ def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
     x, features = noise(shape), llvm.get_host_cpu_features()
     expected = float_sum(x, axes)
     for name, feature, register in [("v2", "sse4.2", "xmm"), ("v3", "avx2", "ymm"), ("v4", "avx512vl", "zmm")]:
-        monkeypatch.setenv("HLOREDUCE_CPU", f"x86-64-{name}")
-        assert f"%{register}" in cpu.kernel_assembly(build("fsum", source(x), shape, axes))
+        target = cpu.Target("x86_64-unknown-linux-gnu", f"x86-64-{name}")
+        assert f"%{register}" in cpu.kernel_assembly(build("fsum", source(x), shape, axes), target)
         if features[feature]:
+            monkeypatch.setenv("HLOREDUCE_CPU", target.cpu)
             assert float_sum(x, axes).tobytes() == expected.tobytes()
+
+
+def test_a_level_that_the_host_lacks_is_refused(monkeypatch):
+    monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v9")
+    with pytest.raises(Error, match="HLOREDUCE_CPU is 'x86-64-v9'"):
+        float_sum(noise((40,)), (0,))
 
 
 @pytest.mark.parametrize("row", [(3,), (9,), (17,), (81,), (1025,), (5, 7), (40_000,)])

@@ -12,6 +12,10 @@ import llvmlite.binding as llvm
 
 from hloreduce.codegen.cpu.launcher import LAUNCH, launcher_llvm
 from hloreduce.codegen.llvm import Traits
+from hloreduce.ir.diagnostics import Error
+
+#: The levels that `HLOREDUCE_CPU` may name, each with a feature that the host has only if it reaches that level.
+_LEVELS = {"x86-64-v2": "sse4.2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
 
 _LOCK = threading.Lock()  # a target machine is not safe to share between threads
 
@@ -26,7 +30,7 @@ class Target:
 
     @staticmethod
     def host() -> Target:
-        """This machine, or the one that `HLOREDUCE_CPU` names if that is set."""
+        """This machine, held to the level that `HLOREDUCE_CPU` names if that is set."""
         return _host(os.environ.get("HLOREDUCE_CPU", ""))
 
     @property
@@ -42,10 +46,14 @@ class Target:
 
 
 @functools.cache
-def _host(cpu: str) -> Target:
-    if cpu:
-        return Target(llvm.get_process_triple(), cpu)
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+def _host(level: str) -> Target:
+    features = llvm.get_host_cpu_features()
+    if not level:
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+    levels = [name for name, feature in _LEVELS.items() if features.get(feature)]
+    if level not in levels:
+        raise Error(f"HLOREDUCE_CPU is '{level}'; on this machine it may be {' or '.join([*levels, 'unset'])}")
+    return Target(llvm.get_process_triple(), level)
 
 
 @functools.cache
