@@ -104,6 +104,10 @@ def _main(options: argparse.Namespace) -> int:
 
 
 def _process(text: str, name: str, first_line: int, options: argparse.Namespace, seconds: dict[str, float]) -> str:
+    start = time.perf_counter()
+    module = syntax.parse(text, name, first_line=first_line)
+    seconds["Parser"] += time.perf_counter() - start
+
     def show(module: Module) -> str:
         generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
         return syntax.print_module(module, locations=locations, generic=generic)
@@ -117,9 +121,6 @@ def _process(text: str, name: str, first_line: int, options: argparse.Namespace,
             report(f"// -----// IR Dump After {step} //----- //\n{show(result)}")
         module = result
 
-    start = time.perf_counter()
-    module = syntax.parse(text, name, first_line=first_line)
-    seconds["Parser"] += time.perf_counter() - start
     module = passes.run_passes(module, options.passes, after_pass=after_pass)
     start = time.perf_counter()
     output = show(module) if options.emit == "mlir" else _show_kernels(module, options.emit)

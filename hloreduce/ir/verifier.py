@@ -17,7 +17,18 @@ from hloreduce.ir.named import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, OpDef
 from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION
-from hloreduce.ir.types import DYNAMIC, ELEMENT_TYPES, I1, I32, Kind, QuantizedType, TensorType, TupleType, Type
+from hloreduce.ir.types import (
+    DYNAMIC,
+    ELEMENT_TYPES,
+    I1,
+    I32,
+    ElementType,
+    Kind,
+    QuantizedType,
+    TensorType,
+    TupleType,
+    Type,
+)
 from hloreduce.ir.verifier_reductions import (
     compatible,
     listed,
@@ -35,7 +46,7 @@ _ATTRIBUTE_KINDS = {
 }
 _ON_ANY_TYPES = {
     "func.call",
-    *(f"stablehlo.{n}" for n in "custom_call optimization_barrier tuple get_tuple_element".split()),
+    *(f"stablehlo.{name}" for name in ("custom_call", "optimization_barrier", "tuple", "get_tuple_element")),
 }
 _WITH_REGIONS = {"stablehlo.reduce", "stablehlo.reduce_window", REDUCTION}
 
@@ -88,9 +99,10 @@ def _verify_type(type_: Type, owner: Function | Op) -> None:
     elif isinstance(type_, TensorType):
         limits.check_tensor(type_, owner.location)
         element = type_.element
-        if isinstance(element, QuantizedType) and element.axis is not None:
-            if not 0 <= element.axis < type_.rank or type_.shape[element.axis] not in (DYNAMIC, len(element.scales)):
-                raise Error(f"{type_} needs one scale for each index along axis {element.axis}", owner.location)
+        if not isinstance(element, QuantizedType) or element.axis is None:
+            return
+        if not 0 <= element.axis < type_.rank or type_.shape[element.axis] not in (DYNAMIC, len(element.scales)):
+            raise Error(f"{type_} needs one scale for each index along axis {element.axis}", owner.location)
 
 
 def _verify_calls(functions: dict[str, Function], declared: set[object]) -> None:
@@ -162,19 +174,19 @@ def _verify_op(op: Op, row: OpDef) -> None:
         rule(op)
 
 
-def _alike(a: Value, b: Value) -> bool:
-    """Whether the elements have one type, but for the scales and zero points of quantized ones."""
-    if isinstance(a.element, QuantizedType) and isinstance(b.element, QuantizedType):
-        return a.element.expressed == b.element.expressed
-    return a.element == b.element
+def _alike(a: ElementType, b: ElementType) -> bool:
+    """Whether two types are the same, but for how quantized ones are stored."""
+    if isinstance(a, QuantizedType) and isinstance(b, QuantizedType):
+        return a.expressed == b.expressed
+    return a is b or a == b
 
 
 def _expect_result(op: Op, expected: Type, label: str = "") -> None:
     found = op.result.type
-    if isinstance(expected, TensorType) and isinstance(found, TensorType):
-        if compatible(expected.shape, found.shape) and _alike(Value(expected), op.result):
-            return
-    if found != expected:
+    fits = found == expected
+    if not fits and isinstance(expected, TensorType) and isinstance(found, TensorType):
+        fits = compatible(expected.shape, found.shape) and _alike(expected.element, found.element)
+    if not fits:
         raise _fail(op, f"gives {expected}, but its result is declared as {found}{label and f' [{label}]'}")
 
 
@@ -186,7 +198,7 @@ def _elementwise(op: Op) -> None:
     for i, operand in enumerate(operands):
         may_be_scalar = (name, i) in (("select", 0), ("clamp", 0), ("clamp", 2))
         same_shape = compatible(operand.shape, model.shape) or (may_be_scalar and not operand.shape)
-        if not same_shape or not (_alike(operand, model) or (name, i) == ("select", 0)):
+        if not same_shape or not (_alike(operand.element, model.element) or (name, i) == ("select", 0)):
             raise _fail(op, f"needs operands of one type, but has {operand.type} and {model.type}")
     element = model.element
     if name == "convert":
@@ -205,8 +217,7 @@ def _elementwise(op: Op) -> None:
             if not isinstance(result.element, QuantizedType) or result.element.expressed != element:
                 raise _fail(op, f"needs a quantized result that expresses {element} [uniform_quantize_c2]")
             element = result.element
-    if (shape := model.shape) != result.shape or element != result.element:
-        _expect_result(op, TensorType(shape, element))
+    _expect_result(op, TensorType(model.shape, element))
 
 
 def _compare(op: Op) -> None:
@@ -237,6 +248,14 @@ def _iota(op: Op) -> None:
         raise _fail(op, f"has dimension {op.attributes['iota_dimension']}, which {op.result.type} lacks [iota_c1]")
 
 
+def _expect_moved(op: Op, shape: tuple[int, ...], label: str) -> None:
+    """The result of an op that only moves elements, which cannot change what a quantized code stands for."""
+    element = op.operands[0].element
+    _expect_result(op, TensorType(shape, element), label)
+    if isinstance(element, QuantizedType) and element.axis is None and op.result.element != element:
+        raise _fail(op, f"cannot turn {element} into {op.result.element} [{label}]")
+
+
 def _static_result(op: Op) -> None:
     if not op.result.tensor.is_static:
         raise _fail(op, f"needs a result with known sizes, not {op.result.type}")
@@ -245,7 +264,7 @@ def _static_result(op: Op) -> None:
 def _reshape(op: Op) -> None:
     source, result = op.operands[0].tensor, op.result.tensor
     _static_result(op)
-    _expect_result(op, TensorType(result.shape, source.element), "reshape_c1")
+    _expect_moved(op, result.shape, "reshape_c1")
     if source.is_static and source.size != result.size:
         raise _fail(op, f"turns {source.size} elements into {result.size} [reshape_c2]")
 
@@ -253,7 +272,7 @@ def _reshape(op: Op) -> None:
 def _broadcast(op: Op) -> None:
     source, result, axes = op.operands[0].tensor, op.result.tensor, op.attributes["broadcast_dimensions"]
     _static_result(op)
-    _expect_result(op, TensorType(result.shape, source.element), "broadcast_in_dim_c1")
+    _expect_moved(op, result.shape, "broadcast_in_dim_c1")
     if len(axes) != source.rank:
         raise _fail(op, f"needs a dimension for each axis of {source}, but has {len(axes)} [broadcast_in_dim_c2]")
     if not all(0 <= axis < result.rank for axis in axes):
@@ -269,7 +288,7 @@ def _transpose(op: Op) -> None:
     source, axes = op.operands[0].tensor, op.attributes["permutation"]
     if sorted(axes) != list(range(source.rank)):
         raise _fail(op, f"needs a permutation of the axes of {source}, not {list(axes)} [transpose_c2]")
-    _expect_result(op, TensorType(tuple(source.shape[axis] for axis in axes), source.element), "transpose_c3")
+    _expect_moved(op, tuple(source.shape[axis] for axis in axes), "transpose_c3")
 
 
 def _slice(op: Op) -> None:
@@ -284,7 +303,7 @@ def _slice(op: Op) -> None:
         if stride < 1:
             raise _fail(op, f"needs positive strides, not {stride} [slice_c4]")
         shape.append(len(range(start, limit, stride)))
-    _expect_result(op, TensorType(tuple(shape), source.element), "slice_c5")
+    _expect_moved(op, tuple(shape), "slice_c5")
 
 
 def _constant(op: Op) -> None:
@@ -312,7 +331,11 @@ def _custom_call(op: Op) -> None:
         return
     target = op.attributes["call_target_name"]
     types = [value.type for value in op.operands if isinstance(value.type, TensorType)]
-    if not len(types) == len(op.operands) == 2 or not _alike(*op.operands) or not compatible(*(t.shape for t in types)):
+    if (
+        not len(types) == len(op.operands) == 2
+        or not _alike(*(t.element for t in types))
+        or not compatible(*(t.shape for t in types))
+    ):
         raise Error(f"@{target} compares two tensors of one type, not {listed(op.operands)}", op.location)
     if listed(op.results) not in ("()", "(tensor<i1>)" if target == "check.eq" else "()"):
         raise Error(f"@{target} does not return {listed(op.results)}", op.location)

@@ -1,7 +1,7 @@
 """Blocks that branch to one another, rebuilt as the structured control flow that XLA runs.
 
 IREE's tests spell loops with `br` and `cond_br`. Any such graph becomes one `while` around one `case`. The loop
-carries the number of the next block (0 once it is done), and a slot for each value that passes from one block to another.
+carries the number of the next block (0 once it is done), and a slot for each value that passes between blocks.
 """
 
 from __future__ import annotations

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
-import struct
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hloreduce.ir.diagnostics import Error, Location
+from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import Array, Type
 from hloreduce.ir.verifier import verify
+from hloreduce.syntax.binary import decode, holds_bytecode
 from hloreduce.syntax.parser import ForeignSyntax, Parser
 from hloreduce.syntax.resolve import resolve_module
 
-_BYTECODE_MAGIC = b"ML\xefR"
-#: Where the table of an export lists its fields `platforms` and `mlir_module_serialized`. JAX never moves a field.
-_EXPORT_SLOTS = 22, 30
 _SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MULTILINE)
 
 
@@ -63,37 +61,10 @@ def read(path: str | os.PathLike[str]) -> str:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except (OSError, ValueError) as error:
         raise Error(f"cannot read '{file_name(path)}': {getattr(error, 'strerror', error)}") from None
-    start = data.find(_BYTECODE_MAGIC)
-    if start == 0 or (start >= 8 and b"\0" in data[:4]):
-        from hloreduce.syntax.jaxlib_bridge import decode
-
-        return decode(file_name(path), *(_unpack_export(data, file_name(path)) if start else (data, ())))
+    if holds_bytecode(data):
+        return decode(data, file_name(path))
     # Bytes that are not UTF-8 do no harm in a comment or a string, and are refused anywhere else.
-    return data.decode("utf-8-sig", errors="surrogateescape")
-
-
-def _unpack_export(data: bytes, file: str) -> tuple[bytes, list[str]]:
-    """The bytecode and the platforms of a serialized `Exported`, which is a FlatBuffer.
-
-    `jax.export.deserialize` would need another package, and the user's pytree classes.
-    """
-
-    def number(code: str, position: int) -> int:
-        return int(struct.unpack_from(code, data, position)[0])
-
-    def vector(pointer: int, width: int = 1) -> range:
-        start = pointer + number("<I", pointer)
-        return range(start + 4, start + 4 + width * number("<I", start), width)
-
-    def contents(pointer: int) -> bytes:
-        return data[vector(pointer).start : vector(pointer).stop]
-
-    try:
-        table = number("<I", 0)
-        platforms, bytecode = (table + number("<H", table - number("<i", table) + slot) for slot in _EXPORT_SLOTS)
-        return contents(bytecode), [contents(pointer).decode() for pointer in vector(platforms, 4)]
-    except (struct.error, UnicodeDecodeError):
-        raise Error("this file holds MLIR bytecode, but is not a whole jax.export file", Location(file, 1, 1)) from None
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="surrogateescape").read()
 
 
 def load(path: str | os.PathLike[str]) -> Module:

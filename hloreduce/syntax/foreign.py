@@ -97,7 +97,8 @@ def _respellings(parser: Parser, originals: list[Statement]) -> Iterator[tuple[i
         elif kind == "sigiled" or ("." not in name and not token["result"] and name not in _BARE_OPS):
             continue
         elif "applies" not in token[0] and (op := _read_op(parser, name, is_generic=kind == "generic")):
-            names, types = (", ".join(str(use[i]) for use in op.uses()) for i in (0, 1))
+            uses = op.uses()
+            names, types = ", ".join(name for name, _ in uses), ", ".join(str(type_) for _, type_ in uses)
             results = ", ".join(map(str, op.result_types))
             replacement, end = f'"{_STAND_IN}"({names}) {{n = {len(originals)}}} : ({types}) -> ({results})', parser.end
             originals.append(op)
@@ -167,11 +168,8 @@ def parse_generic(
     return _GenericParser(text, relocate, originals).program()
 
 
-def numbered_text(module: Module, *, hide_owned: bool) -> tuple[str, Callable[[int, int], Location | None]]:
-    """`module` in generic form with a number for each location, in place of a line, and the way back from the numbers.
-
-    With `hide_owned`, the ops that are already verified are stand-ins, which spares jaxlib their constants and types.
-    """
+def numbered_text(module: Module) -> tuple[str, Callable[[int, int], Location | None]]:
+    """`module` in generic form with each location as a number, and the way back from the numbers."""
     locations: list[Location | None] = [module.location]
 
     def number(location: Location | None) -> Location:
@@ -179,8 +177,6 @@ def numbered_text(module: Module, *, hide_owned: bool) -> tuple[str, Callable[[i
         return Location("", len(locations) - 1, 0)
 
     def visit_op(op: Op) -> Op:
-        if hide_owned and op.name in OPS:
-            op = replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES)
         return replace(op, regions=tuple(map(visit, op.regions)), location=number(op.location))
 
     def visit(region: Region) -> Region:
@@ -204,8 +200,22 @@ def verify_foreign_ops(module: Module) -> None:
     for op in (*module.declarations, *module.walk()):
         if op.name not in OPS and op.name not in jaxlib_bridge.op_names():
             raise _unknown_op(op.name, op.location)
-    text, locate = numbered_text(module, hide_owned=True)
+    functions = tuple(replace(function, body=_foreign_part(function.body)) for function in module.functions)
+    text, locate = numbered_text(replace(module, functions=functions))
     jaxlib_bridge.parse_module(text, lambda message, line, column: Error(message, locate(line, column)))
+
+
+def _foreign_part(region: Region) -> Region:
+    """The foreign ops of `region`, with stand-ins for the owned ops that hold or feed them."""
+    needed, ops = set(region.returns), []
+    for op in reversed(region.ops):
+        if op.name not in OPS or any(inner.name not in OPS for each in op.regions for inner in each.walk()):
+            op = replace(op, regions=tuple(map(_foreign_part, op.regions)))
+            needed.update(op.uses())
+            ops.append(replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES) if op.name in OPS else op)
+        elif not needed.isdisjoint(op.results):
+            ops.append(Op(_STAND_IN, (), op.results, location=op.location))
+    return replace(region, ops=tuple(reversed(ops)))
 
 
 def _unknown_op(name: str, location: Location | None) -> Error:

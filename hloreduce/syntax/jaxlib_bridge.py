@@ -6,10 +6,11 @@ import functools
 import io
 import os
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable
 from typing import Any
 
-from hloreduce.ir.diagnostics import Error, Location
+from hloreduce.ir.diagnostics import Error
 
 # JAX sets this before it loads jaxlib, which reads it once. Without it, XLA would later log on stderr.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
@@ -56,16 +57,23 @@ def parse_module(text: str, refuse: Callable[[str, int, int], Error]) -> Any:
     try:
         return ir.Module.parse(text.encode(errors="surrogateescape"), new_context())
     except ir.MLIRError as error:
-        raise first_error(error, refuse) from None
+        raise _first_error(error, refuse) from None
 
 
-def first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
+def _first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
     if not error.error_diagnostics:
         return refuse(str(error.message), 0, 0)
     diagnostic = error.error_diagnostics[0]
     place = _PLACE.search(str(diagnostic.location))
     line, column = (int(place[2]), int(place[3])) if place else (0, 0)
-    return refuse(" ".join(diagnostic.message.split())[:1000], line, column)
+    return refuse(_message(diagnostic), line, column)
+
+
+def _message(diagnostic: Any) -> str:
+    try:
+        return " ".join(diagnostic.message.split())[:1000]
+    except (RuntimeError, UnicodeError):  # the message quotes the input, and the binding cannot decode it
+        return "a name holds bytes that are not UTF-8 text"
 
 
 def generic_text(module: Any) -> str:
@@ -85,23 +93,21 @@ def refine(module: Any, refuse: Callable[[str, int, int], Error]) -> str:
     return generic_text(ir.Module.parse(refined, module.context))
 
 
-def decode(file: str, data: bytes, platforms: Sequence[str]) -> str:
-    """The text of MLIR bytecode or of a portable artifact. Several `platforms` are recorded on the module."""
-    context = new_context()
+def decode_stdin() -> None:
+    """A program that prints bytecode or a portable artifact as text. Its arguments are the platforms of an export."""
+    context, platforms = new_context(), sys.argv[1:]
     messages: list[str] = []
 
     def note(diagnostic: Any) -> bool:
-        messages.append(diagnostic.message)
+        messages.append(_message(diagnostic))
         return True
 
     context.attach_diagnostic_handler(note)
     try:
-        module = stablehlo.deserialize_portable_artifact(context, data)
+        module: Any = stablehlo.deserialize_portable_artifact(context, sys.stdin.buffer.read())
     except ValueError:
-        reason = " ".join(messages[0].split()) if messages else "it is damaged"
-        raise Error(f"cannot read this MLIR bytecode: {reason}", Location(file, 1, 1)) from None
+        sys.exit(messages[0] if messages else "")
     if len(platforms) > 1:
         names = [ir.StringAttr.get(platform, context) for platform in platforms]
         module.operation.attributes["hloreduce.platforms"] = ir.ArrayAttr.get(names, context)
-    text: bytes = module.operation.get_asm(binary=True)
-    return text.decode(errors="surrogateescape")
+    sys.stdout.buffer.write(module.operation.get_asm(binary=True))

@@ -61,6 +61,8 @@ class Lexer:
             return self.error(f"expected {what}, found the end of the file", self.end)
         if "\0" in self.text[self.position : self.position + 8] or "\ud800" <= word[0] <= "\udfff":
             return self.error(f"expected {what}, found bytes that are not UTF-8 text")
+        if word[0] == "\x1b":
+            return self.error(f"expected {what}, found a terminal's colour code")
         if word[0] == '"' and not STRING.match(self.text, self.position):
             return self.error("this string has no closing quote")
         return self.error(f"expected {what}, found {word[0]!r}")

@@ -72,7 +72,7 @@ def parse_list(body: str, type_: TensorType) -> Dense:
     found = "".join(_ELEMENT.sub(".", body).split())
     if found != one and not _has_shape(found, one, type_):
         count = found.count(one)
-        if count == type_.size or "(" in one + found and one not in found:
+        if count == type_.size or ("(" in found) != ("(" in one):
             raise LiteralError(f"the brackets of this literal do not match {type_}")
         raise LiteralError(f"this literal has {count} elements, but {type_} has {type_.size}")
     try:
@@ -96,7 +96,7 @@ def _has_shape(skeleton: str, one: str, type_: TensorType) -> bool:
 def parse_hex(digits: str, type_: TensorType) -> Dense:
     """The literal whose little-endian bytes are `digits`: every element, or one for a splat."""
     try:
-        data = np.frombuffer(binascii.a2b_hex(digits), np.uint8)
+        data: Array = np.frombuffer(binascii.a2b_hex(digits), np.uint8)
     except ValueError:
         raise LiteralError("expected pairs of hexadecimal digits after 0x") from None
     element, size = type_.element, type_.size

@@ -416,6 +416,7 @@ _PLAIN = "iota reshape broadcast broadcast_in_dim transpose slice tuple get_tupl
 _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     **{name: Parser._plain for name, row in OPS.items() if row.elementwise},
     **{f"stablehlo.{name}": Parser._plain for name in _PLAIN.split()},
+    **{f"chlo.broadcast_{name.partition('.')[2]}": Parser._plain for name, row in OPS.items() if row.arity == 2},
     **{f"chlo.{name}": Parser._plain for name in MOVED_TO_CHLO},
     **dict.fromkeys(MODULES, Parser._module),
     **dict.fromkeys(FUNCTIONS, Parser._function),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Dense, Number, symbols_in
+from hloreduce.ir.attributes import Attribute, Dense, Number, symbols_in
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.named import NamedReduction
@@ -30,7 +30,7 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
     # jaxlib starts from @main.
     entry = replace(_with_static_arguments(function, argument_types, known), name="main", public=True)
     staged = replace(module, functions=(entry, *(replace(each, public=False) for each in others)))
-    text, locate = numbered_text(rewrite(staged, lambda op, b: _disguise(op, b, disguised)), hide_owned=False)
+    text, locate = numbered_text(rewrite(staged, lambda op, b: _disguise(op, b, disguised)))
 
     def refuse(message: str, line: int, column: int) -> Error:
         location = locate(line, column) if line else function.location
@@ -75,7 +75,7 @@ def _disguise(op: Op, builder: Rewriter, disguised: list[Op]) -> Sequence[Value]
     if op.name not in ("hloreduce.reduce", "hloreduce.reduction"):
         return None
     operands = list(op.uses())
-    attributes = {"call_target_name": _DISGUISE, "hloreduce.n": Number(len(disguised), I32)}
+    attributes: dict[str, Attribute] = {"call_target_name": _DISGUISE, "hloreduce.n": Number(len(disguised), I32)}
     disguised.append(op)
     if op.results[0].tensor.is_static:
         return builder.op("stablehlo.custom_call", operands, (result.type for result in op.results), attributes)

@@ -38,7 +38,8 @@ CONSTANTS = ("stablehlo.constant", "util.unfoldable_constant")
 IDENTITIES = ("stablehlo.optimization_barrier", "stablehlo.copy")
 STANDARD_COMPARES = ("arith.cmpf", "arith.cmpi")
 CHECKS = tuple(
-    f"check.expect_{name}" for name in "eq eq_const almost_eq almost_eq_const close true false all_true".split()
+    f"check.expect_{name}"
+    for name in ("eq", "eq_const", "almost_eq", "almost_eq_const", "close", "true", "false", "all_true")
 )
 
 

@@ -9,7 +9,7 @@ from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.types import Type
 
 RETURNS = frozenset(
-    {"return", *(f"{dialect}.return" for dialect in "func std util stablehlo mhlo xla_hlo sdy".split())}
+    f"{dialect}return" for dialect in ("", "func.", "std.", "util.", "stablehlo.", "mhlo.", "xla_hlo.", "sdy.")
 )
 BRANCHES = frozenset(f"{dialect}{name}" for dialect in ("", "std.", "cf.") for name in ("br", "cond_br"))
 FUNCTIONS = frozenset({"func", "func.func", "builtin.func", "util.func"})

@@ -18,15 +18,14 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
-from hloreduce.ir.types import F64, I1, I32, I64, Kind, QuantizedType, TensorType, TupleType
+from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType
 from hloreduce.syntax.spellings import CHECKS, STANDARD_COMPARES, current_name
 from hloreduce.syntax.tuples import flatten_op
 
 #: Attributes that were `dense<...>` until 2024.
-_INTEGER_LISTS = frozenset(
-    "base_dilations broadcast_dimensions broadcast_sizes dimensions edge_padding_high edge_padding_low fft_length"
-    " interior_padding known_expanding_dimensions known_nonexpanding_dimensions lhs_dilation limit_indices permutation"
-    " rhs_dilation slice_sizes start_indices strides window_dilations window_dimensions window_strides".split()
+_INTEGER_LIST = re.compile(
+    r"(\w+_)?(dimensions|dilations?|strides)|(start|limit)_indices|(slice|broadcast)_sizes|permutation|fft_length"
+    r"|edge_padding_(low|high)|interior_padding"
 )
 #: Attributes that were strings, with the name of today's enumeration.
 _ENUMS = {"fft_type": "fft_type", "transpose_a": "transpose", "precision_config": "precision"}
@@ -56,10 +55,12 @@ def upgrade(builder: Builder, op: Op) -> Sequence[Value]:
 def _upgrade_attributes(name: str, old: Attributes) -> Attributes:
     new: dict[str, Any] = dict(old)
     new.pop("custom_call_schedule", None)  # a hint that only `mhlo` had
+    if name == "stablehlo.custom_call":
+        return Attributes(new)  # the others may be the user's own
     if name == "stablehlo.gather" and "offset_dims" in new:
         new["dimension_numbers"] = Attributes({key: new.pop(key) for key in _GATHER_FIELDS if key in new})
     for key, value in new.items():
-        if key in _INTEGER_LISTS:
+        if _INTEGER_LIST.fullmatch(key):
             new[key] = _integers(value)
         elif key in _ENUMS:
             new[key] = _enum(_ENUMS[key], value)
@@ -115,9 +116,9 @@ def _constant(builder: Builder, op: Op) -> Sequence[Value]:
         value = Dense.splat(number.value, TensorType((), number.element))
     if not isinstance(value, Dense):
         raise Error(f"'{op.name}' needs a literal as its 'value'", op.location)
-    if isinstance(type_.element, QuantizedType) and value.type.element.kind in Kind.INTEGER:
-        if value.type.element.bits == type_.element.bits:
-            value = Dense(TensorType(value.type.shape, type_.element), value.data)
+    codes = value.type.element
+    if type_.element.kind is Kind.QUANTIZED and codes.kind in Kind.INTEGER and codes.bits == type_.element.bits:
+        value = Dense(TensorType(value.type.shape, type_.element), value.data)
     if op.name == "stablehlo.constant":
         return _keep(builder, op, attributes=Attributes({**op.attributes, "value": value}))
     (opaque,) = builder.op("stablehlo.optimization_barrier", [builder.literal(value)], [value.type])

@@ -63,7 +63,7 @@ func @broadcasts(%s: tensor<f32>, %v: tensor<2xf32>, %m: tensor<2x3xf32>) {
   %2 = "xla_hlo.sub"(%m, %v) {broadcast_dimensions = dense<0> : tensor<1xi64>} : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x3xf32>
   // CHECK: %[[COLUMNS:.*]] = stablehlo.broadcast_in_dim %arg1, dims = [1]
   // CHECK: stablehlo.add %[[COLUMNS]], %1 : tensor<5x2xf32>
-  %3 = "chlo.broadcast_add"(%v, %1) : (tensor<2xf32>, tensor<5x2xf32>) -> tensor<5x2xf32>
+  %3 = chlo.broadcast_add %v, %1 : (tensor<2xf32>, tensor<5x2xf32>) -> tensor<5x2xf32>
   return
 }
 

@@ -101,12 +101,13 @@ def test_decimals_round_as_in_jaxlib(element):
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace(" ", " \t").encode(),
         lambda text: text.replace("\n", ' // \u548c\u2028 "%x }\n').encode(),
         lambda text: text.encode().replace(b"\n", b" // caf\xe9\n"),
     ],
-    ids=["crlf", "byte-order mark", "tabs", "comments", "latin-1 comments"],
+    ids=["crlf", "cr", "byte-order mark", "tabs", "comments", "latin-1 comments"],
 )
 def test_the_way_a_file_was_saved_changes_nothing(save, tmp_path):
     text = next(sample for sample in SAMPLES if "@custom_syntax" in sample).replace(
@@ -168,6 +169,13 @@ def test_bytecode_and_portable_artifacts(tmp_path):
         (tmp_path / "f.bin").write_bytes(data[: len(data) // 2])
         with pytest.raises(Error, match="cannot read this MLIR bytecode"):
             syntax.load(tmp_path / "f.bin")
+
+
+def test_a_crash_of_the_bytecode_reader_is_a_diagnostic(tmp_path, monkeypatch):
+    monkeypatch.setattr("hloreduce.syntax.binary._DECODER", "import os; os.kill(os.getpid(), 9)")
+    (tmp_path / "f.bin").write_bytes(binary_files()[0])
+    with pytest.raises(Error, match=r"f\.bin:1:1: error: cannot read this MLIR bytecode: it is damaged"):
+        syntax.load(tmp_path / "f.bin")
 
 
 def test_an_export_with_dynamic_shapes(tmp_path):
