@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import F32, F64, UI64, ElementType
+from hloreduce.ir.types import F32, F64, UI32, UI64, ElementType
 from hloreduce.library.combiners import identity_of
 from hloreduce.library.exact_formats import FORMATS
 
@@ -25,31 +25,37 @@ class BoundedSum:
     additions, each found exactly. `drift` adds up the magnitude of every value that `total` takes, which bounds the
     error of `total` for whatever tree a back end or a mesh of devices chooses. `least` orders as the smallest term
     that is not zero; it shows when no addition rounded at all, which settles the halfway cases that no bound can.
+
+    If `coarse`, `drift` is just the sum of the terms' magnitudes in f32, which no value of `total` exceeds. That costs
+    less and proves less; it is for short sums with no f64 among their types. The state holds its bits, because XLA
+    takes no `reduce` with floats of two widths.
     """
 
     term: ElementType
     result: ElementType
     length: int
+    coarse: bool = False
 
     @property
     def identity(self) -> tuple[Dense, ...]:
-        floats = [identity_of("add", F64)] * (3 if self.result == F64 else 2)
-        return *floats, identity_of("minimum", FORMATS[_carrier(self.term)].unsigned)
+        sums = [F64] * (2 if self.result == F64 else 1) + [UI32 if self.coarse else F64]
+        least = identity_of("minimum", FORMATS[_carrier(self.term)].unsigned)
+        return *(identity_of("add", element) for element in sums), least
 
     def map(self, b: Builder, term: Value) -> list[Value]:
         carried = b.convert(term, _carrier(term.element))
-        least = b.apply("subtract", FORMATS[carried.element].magnitude(b, carried), 1)  # zero wraps to the top
+        magnitude = FORMATS[carried.element].magnitude(b, carried)
         if term.element == F64:
             # Hides how the term was made, or XLA may fuse that multiplication or constant into our additions.
             carried = b.select(b.compare("NE", term, term), math.nan, term)
-        zeros = [b.constant(-0.0, F64)] * (len(self.identity) - 2)
-        return [b.convert(carried, F64), *zeros, least]
+        errors = [magnitude] if self.coarse else [b.constant(-0.0, F64)] * (len(self.identity) - 2)
+        return [b.convert(carried, F64), *errors, b.apply("subtract", magnitude, 1)]  # zero wraps to the top
 
     def combine(self, b: Builder, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
         return [*self._add(b, left[:-1], right[:-1]), b.apply("minimum", left[-1], right[-1])]
 
     def finish(self, b: Builder, state: Sequence[Value], init: Value | None) -> tuple[Value, Value]:
-        """The rounded sum, and whether it is proved right."""
+        """The rounded sum, and whether it is proved right. An infinity or a NaN on the way leaves it unproved."""
         *sums, least = state
         addends = [(self.term, least)]
         if init is not None:
@@ -57,30 +63,30 @@ class BoundedSum:
             sums = self._add(b, sums, init_sums)  # on the right: XLA would cancel (c + x) - c for a constant c
             addends.append((init.element, init_least))
         *head, total, drift = sums
-        elements = [element for element, _ in addends]
 
-        # Widening the interval rounds once more. Merging two pairs takes two additions in `total`, of which the first
-        # is no larger than operands that were counted before.
-        error = b.apply("multiply", b.apply("add", drift, b.apply("abs", total)), _ROUNDOFF * (2 if head else 1))
-        flushed = max(_least_normal(element) for element in (*elements, self.result))
+        # Moving `total` by the error rounds once more.
+        drift = b.bitcast(drift, F32) if self.coarse else b.apply("add", drift, b.apply("abs", total))
+        # Merging two pairs takes two additions in `total`; the first is no larger than operands counted before.
+        error = b.apply("multiply", drift, _ROUNDOFF * (2 if head else 1))
+        flushed = max(_least_normal(self.result), *(_least_normal(element) for element, _ in addends))
         error = b.apply("add", error, 16 * (self.length + 1) * flushed)
-        is_finite = b.compare("LT", error, math.inf)
         lossy = [_may_have_rounded(b, error, *addend) for addend in addends]
-        is_lossy = b.apply("and", is_finite, lossy[0] if init is None else b.apply("or", *lossy))
+        is_lossy, is_finite = lossy[0] if init is None else b.apply("or", *lossy), b.compare("LT", error, math.inf)
+        error = b.select(is_lossy, error, 0.0)
+        if self.coarse:
+            error = b.convert(b.apply("multiply", error, self.length + 1), F64)
 
-        bits = self._round(b, head, b.select(is_lossy, b.apply("subtract", total, error), total))
-        upper = self._round(b, head, b.apply("add", total, error))
-        proved = b.apply("or", b.apply("not", is_lossy), b.compare("EQ", bits, upper))
-        if head or F64 in elements:
-            return b.bitcast(bits, self.result), b.apply("and", proved, is_finite)
-        # Narrower terms cannot overflow f64, so an infinity or a NaN came from the input and is the answer.
-        return b.bitcast(b.select(b.compare("NE", total, total), FORMATS[self.result].nan, bits), self.result), proved
+        low, high = (self._round(b, head, b.apply(name, total, error)) for name in ("subtract", "add"))
+        agree = b.apply("or", b.apply("not", is_lossy), b.compare("EQ", low, high))  # -0.0 + 0.0 loses the sign
+        return b.bitcast(low, self.result), b.apply("and", is_finite, agree)
 
     def _add(self, b: Builder, left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
         total, head = b.apply("add", left[-2], right[-2]), []
         if self.result == F64:
             rounded, error = _two_sum(b, left[0], right[0])
             total, head = b.apply("add", total, error), [rounded]
+        if self.coarse:
+            return [total, b.bitcast(b.apply("add", b.bitcast(left[-1], F32), b.bitcast(right[-1], F32)), UI32)]
         return [*head, total, b.apply("add", b.apply("add", left[-1], right[-1]), b.apply("abs", total))]
 
     def _round(self, b: Builder, head: Sequence[Value], total: Value) -> Value:
@@ -110,7 +116,7 @@ def _may_have_rounded(b: Builder, error: Value, element: ElementType, least: Val
     its rounding error, which is impossible when `error` is less. If all are zeros, `least` reads as NaN.
     """
     floor = b.apply("multiply", error, 2.0 ** FORMATS[element].precision)
-    return b.compare("GT", floor, b.convert(b.bitcast(least, _carrier(element)), F64))
+    return b.compare("GT", floor, b.convert(b.bitcast(least, _carrier(element)), error.element))
 
 
 def _two_sum(b: Builder, x: Value, y: Value) -> tuple[Value, Value]:

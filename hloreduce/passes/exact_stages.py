@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.reduction import Order, Stage
+from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import F32, F64, I1, ElementType, Kind, scalar
 from hloreduce.library.exact_bounded import BoundedSum
@@ -21,6 +22,11 @@ from hloreduce.library.exact_fixed import FixedPointSum
 from hloreduce.library.exact_formats import FORMATS
 
 Accumulator: TypeAlias = BoundedSum | FixedPointSum | ComplexSum
+
+# The coarse bound saves a fifth of the time while the input is in cache. On terms of very different sizes it fails
+# about once in 2**27 points, and on centred ones far more often as sums grow long.
+_COARSE_LENGTH = 256
+_COARSE_POINTS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,13 @@ class Sum:
     init: Region | None  # has no arguments
     rounded: Value
 
-    def accumulator(self, length: int, *, bounded: bool) -> Accumulator:
+    def accumulator(self, reduction: Reduction, *, bounded: bool) -> Accumulator:
         elements = [value.element for value in (self.rounded, self.term, *(self.init.returns if self.init else ()))]
         result, *addends = ({64: F32, 128: F64}[e.bits] if e.kind is Kind.COMPLEX else e for e in elements)
-        real = BoundedSum(addends[0], result, length) if bounded else FixedPointSum(frozenset(addends), result, length)
+        length = reduction.length
+        is_small = length <= _COARSE_LENGTH and math.prod(reduction.sizes) <= _COARSE_POINTS
+        fast = BoundedSum(addends[0], result, length, coarse=is_small and F64 not in (result, *addends))
+        real = fast if bounded else FixedPointSum(frozenset(addends), result, length)
         return ComplexSum(real) if self.term.element.kind is Kind.COMPLEX else real
 
 

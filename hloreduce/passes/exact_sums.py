@@ -48,7 +48,11 @@ def _make_exact(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
 
 def _refuse_rounding(body: Region, op: Op) -> None:
     for inner in filter(rounds, body.walk()):
-        what = "a float product" if inner.name == "stablehlo.multiply" else f"a body with a float {inner.name}"
+        what = (
+            "a float product"
+            if inner.name == "stablehlo.multiply"
+            else f"a body with {inner.name} on {inner.results[0].type}"
+        )
         raise Error(f"{what} cannot be made exact: its result depends on the order", op.location)
 
 
@@ -56,7 +60,7 @@ def _with_accumulators(reduction: Reduction, sums: Sequence[dict[int, Sum]], *, 
     """`reduction` with an accumulator for each sum. If `bounded`, a last result says which roundings are proved."""
     stages = []
     for number, (stage, found) in enumerate(zip(reduction.stages, sums, strict=True)):
-        accumulators = {part: each.accumulator(reduction.length, bounded=bounded) for part, each in found.items()}
+        accumulators = {part: each.accumulator(reduction, bounded=bounded) for part, each in found.items()}
         stages.append(StageBuilder(stage, found, accumulators, bounded and number > 0, bounded).build())
     verdicts = [TensorType(tuple(reduction.sizes[axis] for axis in reduction.kept), I1)] * bounded
     return replace(reduction, stages=tuple(stages), result_types=(*reduction.result_types, *verdicts))

@@ -97,7 +97,9 @@ class TestEdges:
         x = np.array([2048, 1, 2.0**-24], np.float16)  # in f32 this is a tie, which would go down
         assert hloreduce.reduce(x, "sum", exact=True, backend=backend) == 2050
 
-    @pytest.mark.parametrize(("op", "name"), [("multiply", "a float product"), ("subtract", "stablehlo.subtract")])
+    @pytest.mark.parametrize(
+        ("op", "name"), [("multiply", "a float product"), ("subtract", "stablehlo.subtract on tensor<f32>")]
+    )
     @pytest.mark.filterwarnings("ignore:.*not associative")
     def test_other_float_arithmetic_is_refused(self, backend, op, name):
         with pytest.raises(hloreduce.Error, match=f"<string>:3:.*{name} cannot be made exact"):

@@ -35,23 +35,26 @@ def cases(term, result, rng):
         return np.concatenate([hard_rows(rng, each.dtype, 9).astype(term.dtype) for each in [term, result] * 4])
 
 
-@pytest.mark.parametrize(("term", "result"), TYPE_PAIRS)
-def test_a_proved_sum_is_the_true_sum(term, result):
+@pytest.mark.parametrize(
+    ("term", "result", "coarse"),
+    [(*pair, coarse) for pair in TYPE_PAIRS for coarse in (False, True) if not (coarse and "f64" in pair)],
+)
+def test_a_proved_sum_is_the_true_sum(term, result, coarse):
     rng, term, result = np.random.default_rng(0), ELEMENT_TYPES[term], ELEMENT_TYPES[result]
     rows = cases(term, result, rng)
-    sums, proved = accumulate(BoundedSum(term, result, 8), rows, term, rng)
+    sums, proved = accumulate(BoundedSum(term, result, 8, coarse), rows, term, rng)
     assert proved.mean() > 0.15
     assert_same_bits(sums[proved], true_sums(rows[proved], result.dtype, -0.0))
 
 
 @pytest.mark.parametrize("length", [2, 3, 4, 81])
-@pytest.mark.parametrize("element", FLOATS)
-def test_ordinary_sums_are_all_proved(element, length):
+@pytest.mark.parametrize(("element", "coarse"), [*((each, False) for each in FLOATS), ("f32", True), ("bf16", True)])
+def test_ordinary_sums_are_all_proved(element, coarse, length):
     rng, element = np.random.default_rng(0), ELEMENT_TYPES[element]
     shape = 40000 // length, length + 1
     normal = rng.standard_normal(shape)
     rows = np.concatenate([normal, np.maximum(normal, 0), rng.random(shape), rng.integers(-3, 4, shape)])
-    _, proved = accumulate(BoundedSum(element, element, length), rows.astype(element.dtype), element, rng)
+    _, proved = accumulate(BoundedSum(element, element, length, coarse), rows.astype(element.dtype), element, rng)
     assert proved.all()
 
 
