@@ -18,7 +18,7 @@ from hloreduce import syntax
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
 from hloreduce.runtime import entry
-from hloreduce.runtime.remarks import OUR_FOLDER
+from hloreduce.runtime.remarks import JAX_TEXT, OUR_FOLDER
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 
@@ -53,7 +53,7 @@ def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
     text = str(inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
     try:
-        return entry.isolate(syntax.parse(text, "<jax>", use_locations=True), "main")
+        return entry.isolate(syntax.parse(text, JAX_TEXT, use_locations=True), "main")
     except Error as error:
         raise Uncapturable(f"we cannot read what JAX lowers the function to ({error.message})") from None
 
@@ -70,7 +70,7 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
     name, symbols = module.functions[0].name, ir.SymbolTable(parsed.operation)
     main: Any = symbols[name]
     if name != "main" and "main" in symbols:
-        _rename(parsed, symbols["main"], "_".join(("not", max((f.name for f in module.functions), key=len))))
+        _rename(parsed, symbols["main"], entry.unused_name(module, "main"))
     ir.SymbolTable.set_symbol_name(main, "main")
     result_types, outer = main.type.results, ctx.module_context
     callee = mlir.merge_mlir_modules(outer.module, "reductions", parsed, dst_symtab=outer.symbol_table)

@@ -16,7 +16,9 @@ from hloreduce.ir.types import I32, TOKEN, TensorType, TupleType, Type
 
 _HOST_OPS = ("stablehlo.infeed", "stablehlo.outfeed", "stablehlo.send", "stablehlo.recv")
 _ANNOTATION_OPS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.sharding_group", "sdy.propagation_barrier")
-_PER_DEVICE = ("sdy.manual_computation", "SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape", "stablehlo.partition_id")
+#: The calls with which programs older than `sdy.manual_computation` go from whole arrays to shards.
+TO_SHARDS = ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape")
+_PER_DEVICE = (*TO_SHARDS, "sdy.manual_computation", "stablehlo.partition_id", "stablehlo.replica_id")
 _SHAPE_OPS = frozenset(
     f"stablehlo.dynamic_{name}" for name in ("iota", "reshape", "broadcast_in_dim", "pad", "gather", "conv")
 ) | {"stablehlo.real_dynamic_slice", "shape_assertion"}
@@ -50,6 +52,12 @@ def default_function(module: Module) -> str:
     raise Error(f"the module has {problem}", module.location)
 
 
+def unused_name(module: Module, name: str) -> str:
+    while any(function.name == name for function in module.functions):
+        name += "_"
+    return name
+
+
 def isolate(module: Module, name: str) -> Module:
     """The function `name`, first and alone in being public, and those that it needs."""
     entry = module.function(name)
@@ -70,16 +78,22 @@ def refuse_host_calls(module: Module) -> None:
 
 def devices_needed(module: Module) -> tuple[int, Op | None]:
     """How many devices the module is written for, with an op that shows it. Annotations alone need only one."""
-    partitions = module.attributes.get("mhlo.num_partitions", 1)
-    partitions = int(partitions.value) if isinstance(partitions, Number) else partitions
+    declared = declared_count(module, "partitions") * declared_count(module, "replicas")
     needed: tuple[int, Op | None] = 1, None
     for op in module.walk():
         groups = op.attributes.get("replica_groups", op.attributes.get("source_target_pairs"))
-        count = int(np.max(groups.elements, initial=0)) + 1 if isinstance(groups, Dense) else 0
-        count = max(count, partitions if target_of(op) in _PER_DEVICE else 0)
-        if count > needed[0] or (count and needed[1] is None):
-            needed = count, op
+        if groups is not None or target_of(op) in _PER_DEVICE:
+            count = max(declared, int(np.max(groups.elements, initial=0)) + 1 if isinstance(groups, Dense) else 1)
+            if count > needed[0] or needed[1] is None:
+                needed = count, op
     return needed
+
+
+def declared_count(module: Module, of: str) -> int:
+    """How many "partitions" or "replicas" the module says that it has."""
+    count = module.attributes.get(f"mhlo.num_{of}", 1)
+    count = count.value if isinstance(count, Number) else count
+    return count if isinstance(count, int) else 1
 
 
 def drop_sharding(module: Module) -> Module:
@@ -199,6 +213,6 @@ def module_of_op(module: Module, op: Op) -> Module:
     builder = Builder(op.location)
     arguments = {value: Value(value.type) for value in op.uses()}
     results = builder.clone(op, dict(arguments))
-    name = "_".join(("only", max((function.name for function in module.functions), key=len)))
+    name = unused_name(module, target_of(op))
     function = Function(name, builder.region(arguments.values(), results), location=op.location)
     return isolate(replace(module, functions=(function, *module.functions)), name)

@@ -69,9 +69,9 @@ class Launcher:
                 return len(array.devices()) == self._spread.num_devices
             if self._device is None or array.devices() == {self._device}:
                 return True
-            return self._any_of_platform and next(iter(array.devices())).platform == self._device.platform
+            return self._any_of_platform and all(each.platform == self._device.platform for each in array.devices())
 
-        with jax.enable_x64(True), jax.default_device(self._device):
+        with jax.enable_x64(True), self._on_device():
             # An array from the host stays uncommitted, so that it can join arguments that are sharded.
             return [
                 array
@@ -85,12 +85,15 @@ class Launcher:
         for index, array in enumerate(arguments or ()):
             if is_jax(array):  # it decides the devices, which an array on the host does not
                 (given[index],) = self.place([array])
-        with jax.enable_x64(True), jax.default_device(self._device):
+        with jax.enable_x64(True), self._on_device():
             return primitive.explain(jax.jit(functools.partial(primitive.bind, self._program)), *given)
+
+    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext() if self._device is None else jax.default_device(self._device)
 
     def _run_placed(self, arguments: Sequence[Any]) -> Sequence[Any]:
         mesh = contextlib.nullcontext() if self._spread is None or arguments else jax.set_mesh(self._spread.mesh)
-        with jax.default_device(self._device), mesh:
+        with self._on_device(), mesh:
             return self._call(*self.place(arguments))
 
     def _all_devices(self, module: Module) -> Any:
@@ -98,17 +101,12 @@ class Launcher:
         needed, op = entry.devices_needed(module)
         if op is None or needed == 1:
             return None
-        devices = jax.devices(self._device and self._device.platform)
+        name, devices = entry.target_of(op), jax.devices(self._device and self._device.platform)
+        if needed != entry.declared_count(module, "partitions"):
+            raise Error(f"'{name}' needs {needed} devices as replicas, and JAX runs a program as one", op.location)
         if needed > len(devices):
-            problem = f"needs {needed} devices, and JAX has {len(devices)}"
             hint = f"for virtual ones, set JAX_NUM_CPU_DEVICES={needed}"
-            raise Error(f"'{entry.target_of(op)}' {problem}; {hint}", op.location)
-        if (
-            op.name != "sdy.manual_computation"
-            and "replica_groups" in op.attributes
-            and "channel_handle" not in op.attributes
-        ):
-            raise Error(f"'{op.name}' spans {needed} replicas, and JAX runs a program as one", op.location)
+            raise Error(f"'{name}' needs {needed} devices, and JAX has {len(devices)}; {hint}", op.location)
         return jax.NamedSharding(jax.sharding.Mesh(np.array(devices[:needed]), "devices"), jax.P())
 
     def _check(self, results: Sequence[Any]) -> Sequence[Any]:
@@ -140,7 +138,7 @@ class Launcher:
         try:
             module = entry.flatten_signature(module, None)
             program = primitive.Program("xla", False, module)
-            with jax.enable_x64(True), jax.default_device(self._device):
+            with jax.enable_x64(True), self._on_device():
                 abstract = _abstract_arguments(module.functions[0])
                 jax.jit(functools.partial(primitive.bind, program)).lower(*abstract).compile()
         except jax.errors.JaxRuntimeError as failure:

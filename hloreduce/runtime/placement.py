@@ -16,6 +16,7 @@ from jax.interpreters import mlir
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.passes import LEFT_TO_XLA
 from hloreduce.runtime import embed, entry, kernels, partitioning
 from hloreduce.runtime.remarks import REDUCTIONS, Remark
 
@@ -88,9 +89,10 @@ class Site:
                 if self.splits and op.results[0] not in per_device:
                     message += "; on each device's shard"
                 found.append((op.location, message))
+            elif LEFT_TO_XLA in op.attributes:
+                found.append((op.location, f"xla: {op.attributes[LEFT_TO_XLA]}"))
             elif op.name in REDUCTIONS:
-                why = "it reduces windows" if op.name.endswith("window") else "its body holds an op that only XLA runs"
-                found.append((op.location, f"xla: {why}"))
+                found.append((op.location, "xla: its body captures a whole tensor"))
         return found
 
     def _per_device(self, module: Module) -> dict[Value, str | None]:
@@ -104,7 +106,7 @@ class Site:
                     *(each.attributes.get("mesh") for each in module.declarations),
                 ]
                 reason = None if _quoted(meshes) <= _quoted(op.attributes["manual_axes"]) else _PARTLY_MANUAL
-            elif entry.target_of(op) in ("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape"):
+            elif entry.target_of(op) in entry.TO_SHARDS:
                 inside, reason = [function.body for function in module.functions], "the program shards itself"
             else:
                 continue

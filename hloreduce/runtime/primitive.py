@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.extend.backend
-import jax.extend.source_info_util
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -19,7 +19,8 @@ from hloreduce import passes
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.types import Kind
-from hloreduce.runtime import embed, entry, placement, remarks
+from hloreduce.runtime import embed, entry, placement, remarks, unaligned
+from hloreduce.runtime.arrays import is_tracer
 from hloreduce.runtime.avals import result_avals
 
 #: A function from arrays to a list of arrays.
@@ -41,6 +42,11 @@ class Program:
     twin: Flat | None = None
     batched: Batched | None = None
     _lowered: dict[tuple[str, bool], Module] = field(default_factory=dict)
+
+    @staticmethod
+    def of_lowered(module: Module, backend: str) -> Program:
+        """The program of a module in the normal form, which needs no more passes."""
+        return Program(backend, False, module, _lowered=dict.fromkeys([("tuned", False), ("xla", False)], module))
 
     def __repr__(self) -> str:
         return f"<{self.backend}{', exact' if self.exact else ''}>"
@@ -88,22 +94,43 @@ def bind_function(function: Callable[[], Any], backend: str, exact: bool) -> Any
 
 
 def jitted_program(program: Program) -> Flat:
-    """The program of a module as a function on arrays or tracers, which keeps its 64-bit types."""
+    """The program of a module as a function on arrays or tracers."""
     assert program.module is not None
-    function = program.module.functions[0]
+    call, arguments = _jit(program), program.module.functions[0].body.arguments
+    if program.backend != "tuned" or all(value.tensor.nbytes < unaligned.LEAST_BYTES for value in arguments):
+        return call
+    lowered = program.lowered("tuned", program.exact)
+    positions = unaligned.readable_in_place(lowered.functions[0])
+    skipping = functools.cache(lambda skips: _jit(Program.of_lowered(unaligned.skip_elements(lowered, skips), "tuned")))
 
-    def call(*arguments: Any) -> Sequence[Any]:
+    def call_in_place(*arrays: Any) -> Sequence[Any]:
+        if np.ndarray not in map(type, arrays):
+            return call(*arrays)
+        skips = {i: before for i in positions if (before := unaligned.elements_before(arrays[i]))}
+        if not skips or any(map(is_tracer, arrays)) or jax.extend.backend.get_default_device().platform != "cpu":
+            return call(*arrays)
+        extended = [unaligned.extend(array, skips[i]) if i in skips else array for i, array in enumerate(arrays)]
+        return skipping(tuple(skips.items()))(*extended)
+
+    return call_in_place
+
+
+def _jit(program: Program) -> Flat:
+    """`jax.jit` of the call, which keeps the module's 64-bit types whatever the caller's setting."""
+    assert program.module is not None
+    body = program.module.functions[0].body
+
+    def hloreduce(*arguments: Any) -> Sequence[Any]:
         return bind(program, *arguments)
 
-    call.__name__ = "hloreduce"
-    compiled: Flat = jax.jit(call, inline=True)  # under a trace, each call then keeps its own line
-    elements = [value.element for value in function.body.arguments + function.body.returns]
+    call: Flat = jax.jit(hloreduce, inline=True)  # under a trace, each call then keeps its own line
+    elements = [value.element for value in body.arguments + body.returns]
     if not any(element.bits == (128 if element.kind is Kind.COMPLEX else 64) for element in elements):
-        return compiled
+        return call
 
     def call_wide(*arguments: Any) -> Sequence[Any]:
         with jax.enable_x64(True):
-            return compiled(*arguments)
+            return call(*arguments)
 
     return call_wide
 
@@ -186,7 +213,7 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_
         program = replace(program, module=module, _lowered={})
     assert program.module is not None
 
-    site = placement.Site.of(ctx, program.backend, _bind_as_it_is)
+    site = placement.Site.of(ctx, program.backend, _bind_lowered)
     # XLA would split plain StableHLO over devices in its own way, without our promises.
     pipeline = "tuned" if site.splits else program.backend
     module = program.lowered(pipeline, exact)
@@ -197,11 +224,8 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_
     return embed.splice(ctx, _within(_Enclosing(), site.bind_reductions, module), arguments)
 
 
-def _bind_as_it_is(module: Module, backend: str, *arguments: Any) -> Sequence[Any]:
-    """Call a module that the passes have already seen."""
-    return bind(
-        Program(backend, False, module, _lowered={("tuned", False): module, ("xla", False): module}), *arguments
-    )
+def _bind_lowered(module: Module, backend: str, *arguments: Any) -> Sequence[Any]:
+    return bind(Program.of_lowered(module, backend), *arguments)
 
 
 # Transformations. Each transforms the program as a JAX function, and binds what comes out as a new program.

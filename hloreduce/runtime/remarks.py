@@ -12,6 +12,8 @@ from hloreduce.ir.reduction import REDUCTION
 
 REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION)
 OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+#: The name under which the text that JAX lowers a function to is parsed.
+JAX_TEXT = "<jax>"
 
 Remark: TypeAlias = tuple[Location | None, str]
 
@@ -23,5 +25,7 @@ def for_each_reduction(module: Module, message: str) -> list[Remark]:
 
 def lines(remarks: Iterable[Remark], caller: Location | None = None) -> list[str]:
     """A reduction that has no line in the user's code, such as that of `hloreduce.reduce`, gets its caller's."""
-    placed = ((caller if at is None or at.file.startswith(OUR_FOLDER) else at, text) for at, text in remarks)
+    placed = (
+        (caller if at is None or at.file.startswith((OUR_FOLDER, JAX_TEXT)) else at, text) for at, text in remarks
+    )
     return [format_diagnostic("remark", text, at, excerpt=False) for at, text in placed]

@@ -299,6 +299,17 @@ def test_a_refusal_by_xla_is_one_diagnostic_at_its_line(op, message, backend):
         compiled(text, backend=backend)(X)
 
 
+def test_a_program_of_several_replicas_is_refused_by_name():
+    text = """module attributes {mhlo.num_replicas = 4 : i32} {
+      func.func @main() -> tensor<ui32> {
+        %id = "stablehlo.replica_id"() : () -> tensor<ui32>
+        return %id : tensor<ui32>
+      }
+    }"""
+    with pytest.raises(hloreduce.Error, match=r"error: 'stablehlo.replica_id' needs 4 devices as replicas"):
+        compiled(text)
+
+
 def test_a_type_that_xla_lacks_is_refused():
     with pytest.raises(hloreduce.Error, match=r"<string>:1:\d+: error: XLA has no f6E2M3FN"):
         compiled(row_sums(element="f6E2M3FN"))

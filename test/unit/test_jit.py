@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import hloreduce
+from hloreduce.runtime import unaligned
 
 # A function that quietly ran through jax.jit would pass most of these tests.
 pytestmark = pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")
@@ -272,6 +273,26 @@ def test_an_aligned_array_goes_in_without_a_copy(wrap):
     (placed,) = hloreduce.compile(hloreduce.parse(text)).place(wrap(array))
     assert placed.unsafe_buffer_pointer() == array.ctypes.data
     assert_close(hloreduce.jit(lambda tree: tree[0].sum(1))([wrap(array)]), X.sum(1))
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(("dtype", "skipped"), [(np.float32, 4), (np.float64, 7), (jnp.bfloat16, 24), (np.uint8, 1)])
+def test_kernels_read_a_large_unaligned_array_in_place(dtype, skipped):
+    memory = aligned(np.random.default_rng(0).uniform(0, 99, 2**20 + skipped).astype(dtype))
+    memory[:skipped] = 255
+    array = memory[skipped:].reshape(256, 4096)
+    for kind, axis in ("var", 1), ("argmax", None):
+        result = hloreduce.reduce(array, kind, axis)
+        assert np.asarray(result).tobytes() == np.asarray(hloreduce.reduce(aligned(array), kind, axis)).tobytes()
+    extended = unaligned.extend(array, unaligned.elements_before(array))
+    with jax.enable_x64(True):
+        assert jax.device_put(extended).unsafe_buffer_pointer() == memory.ctypes.data
+
+
+def test_an_unaligned_array_that_xla_also_reads_gives_the_same_result():
+    x, y = (aligned(np.arange(2**18 + 4, dtype=np.int32) % n)[4:].reshape(512, 512) for n in (7, 5))
+    module = hloreduce.parse(jax.jit(lambda x, y: (x - x.max(0), y.sum(1))).lower(x, y).as_text())
+    assert_close(hloreduce.compile(module)(x, y), (x - x.max(0), y.sum(1, dtype=np.int32)))
 
 
 def test_eight_threads_call_and_compile_at_once():
