@@ -1,18 +1,29 @@
-"""What the adapters share: running a program that they build, and a scan for an extreme element."""
+"""What the adapters share: reading a shape, running a program that they build, and a scan for an extreme element."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from hloreduce.ir.builder import Builder
+from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import reduced_shape
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import I32, TensorType
 from hloreduce.library.chain import Chain
 from hloreduce.library.combiners import first_extremum
 from hloreduce.runtime.named import CACHE_SIZE, Call, module_of, tensor_type
+
+
+def lengths(name: str, shape: Any) -> list[int]:
+    with contextlib.suppress(TypeError):
+        sizes = list(map(operator.index, shape))
+        if all(size > 0 for size in sizes):
+            return sizes
+    raise Error(f"{name} is {shape!r}; expected a sequence of positive lengths")
 
 
 def run(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], *arrays: Any) -> Sequence[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hloreduce.compat._programs import run, scan
+from hloreduce.compat._programs import lengths, run, scan
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import NamedReduction, reduced_shape, require_one_of
@@ -88,9 +88,7 @@ def validate_reduce_mean(
 
 def _trimmed(name: str, shape: Any) -> tuple[int, ...]:
     """`shape` as ACL sees it: outermost ones do not count, down to rank 1."""
-    if np.ndim(shape) != 1 or not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in shape):
-        raise Error(f"{name} is {shape!r}; expected a sequence of positive lengths")
-    sizes = [int(size) for size in shape]
+    sizes = lengths(name, shape)
     while sizes and sizes[-1] == 1:
         sizes.pop()
     return tuple(sizes) or (1,)

@@ -7,15 +7,14 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from hloreduce.compat._programs import run, scan
+from hloreduce.compat._programs import lengths, run, scan
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import require_one_of
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import F64, Kind
+from hloreduce.ir.types import F64, ElementType, Kind
 from hloreduce.runtime.arrays import as_array
 from hloreduce.runtime.named import element_of, reduce, require_flags
 
@@ -49,10 +48,8 @@ def reduce_tensor(
     require_flags(propagate_nan=propagate_nan, indices=indices)
     x = as_array(x)
     axes = _reduced_axes(x.shape, out_shape)
-    types = {"the type of x": x.dtype, "comp_type": x.dtype if comp_type is None else comp_type}
-    for name, dtype in types.items():
-        if element_of(name, dtype).kind is not Kind.FLOAT:
-            raise Error(f"{name} is {np.dtype(dtype)}; expected a float type")
+    element = _float_type("the type of x", x.dtype)
+    compute = element if comp_type is None else _float_type("comp_type", comp_type)
     alpha, beta = _single("alpha", alpha), _single("beta", beta)
     prior = _prior(prior, tuple(out_shape), beta)
 
@@ -63,14 +60,21 @@ def reduce_tensor(
     if math.prod(x.shape[axis] for axis in axes) >= 2**31:
         raise Error(f"out_shape reduces more elements of {x.shape} than {op}'s 32-bit index can count")
     scales = [np.float32(alpha), *([np.float32(beta), prior] if beta else [])]
-    values, positions = run(_extreme, (op, axes, bool(propagate_nan), np.dtype(types["comp_type"])), x, *scales)
+    values, positions = run(_extreme, (op, axes, bool(propagate_nan), compute), x, *scales)
     return (values, positions) if indices else values
+
+
+def _float_type(name: str, dtype: Any) -> ElementType:
+    element = element_of(name, dtype)
+    if element.kind is not Kind.FLOAT or element.bits < 16:
+        raise Error(f"{name} is {element.dtype}; expected float16, bfloat16, float32 or float64")
+    return element
 
 
 def _reduced_axes(shape: tuple[int, ...], out_shape: Any) -> tuple[int, ...]:
     if not 1 <= len(shape) <= _MAX_RANK or 0 in shape:
         raise Error(f"x has shape {shape}; expected 1 to {_MAX_RANK} axes, none of them empty")
-    if np.ndim(out_shape) != 1 or len(out_shape) != len(shape):
+    if len(lengths("out_shape", out_shape)) != len(shape):
         raise Error(f"out_shape is {out_shape!r}; expected {len(shape)} lengths, one for each axis of x")
     for axis, (length, whole) in enumerate(zip(out_shape, shape, strict=True)):
         if length not in (1, whole):
@@ -97,10 +101,16 @@ def _prior(prior: Any, shape: tuple[int, ...], beta: float) -> Any:
 
 
 def _extreme(
-    op: str, axes: tuple[int, ...], propagate_nan: bool, comp_type: Any, builder: Builder, x: Value, *scales: Value
+    op: str,
+    axes: tuple[int, ...],
+    propagate_nan: bool,
+    compute: ElementType,
+    builder: Builder,
+    x: Value,
+    *scales: Value,
 ) -> list[Value]:
     """MIOpen starts from a finite value at index 0, and takes only an element that beats it strictly."""
-    finite = max(float(ml_dtypes.finfo(dtype).max) for dtype in (x.element.dtype, comp_type))
+    finite = max(float(element.finfo.max) for element in (x.element, compute))
     start = {"min": finite, "max": -finite, "amax": 0.0}[op]
     largest = op != "min"
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import numbers
 import operator
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -81,38 +82,44 @@ def reduce(
     Raises:
         hloreduce.Error: An argument is not one of the values that it may be.
     """
-    arrays = [as_array(x)]
-    names: tuple[str, ...] = ()
+    x, x64 = as_array(x), _x64_is_on()
+    operands: dict[str, Any] = {}
     unscaled = type(alpha) is type(beta) is int and alpha == 1 and beta == 0
     if not (unscaled and initial is where is quant is out_quant is None):
         operands = _operands(where, initial, alpha, beta, prior, quant, out_quant)
-        names = tuple(operands)
-        arrays += operands.values()
-    x64 = _x64_is_on()
-    if not x64 and any(map(is_tracer, arrays)):
-        arrays = [array if is_jax(array) else sys.modules["jax"].numpy.asarray(array) for array in arrays]
-        dtype = (
-            dtype if dtype is None else sys.modules["jax"].dtypes.canonicalize_dtype(element_of("dtype", dtype).dtype)
-        )
+    arrays = [x, *operands.values()]
+    if not x64 and (operands or dtype is not None) and any(map(is_tracer, arrays)):
+        arrays, dtype = _narrowed(arrays, dtype)
     signature = tuple([(array.shape, array.dtype) for array in arrays])
-    axis = tuple(axis) if type(axis) is list else axis
-    key = signature, names, kind, axis, keepdims, ddof, dtype, compute_dtype, nan, indices, exact, backend, x64
+    options = keepdims, ddof, dtype, compute_dtype, nan, indices, exact, backend, x64
     try:
-        call, named = _plan(*key)
-    except TypeError:  # an option that cannot be a key, such as an array for an axis
-        call, named = _plan.__wrapped__(*key)
-    if names:
-        _check_values(named, dict(zip(names, arrays[1:], strict=True)))
+        call, named = _plan(signature, tuple(operands), kind, axis, *options)
+    except TypeError:  # a list or an array cannot be part of a key; any other such option is a mistake
+        axis = None if axis is None else normalize_axes("axis", axis, x.ndim)
+        plan = _plan if all(isinstance(option, Hashable) for option in (kind, *options)) else _plan.__wrapped__
+        call, named = plan(signature, tuple(operands), kind, axis, *options)
+    if operands:
+        _check_values(named, operands)
     results = call(*arrays)
     return tuple(results) if indices else results[0]
 
 
 def _x64_is_on() -> bool:
-    if "jax" not in sys.modules and "JAX_ENABLE_X64" not in os.environ:
-        return False  # the reference back end gets by without importing JAX
-    import jax
+    if "jax" in sys.modules:
+        return bool(sys.modules["jax"].enable_x64.value)
+    # The reference back end gets by without importing JAX, unless JAX must read its setting.
+    return "JAX_ENABLE_X64" in os.environ and bool(importlib.import_module("jax").enable_x64.value)
 
-    return bool(jax.enable_x64.value)
+
+def _narrowed(arrays: list[Any], dtype: Any) -> tuple[list[Any], Any]:
+    """Arrays and a result type without 64-bit types, as a trace has them while x64 is off."""
+    from jax.dtypes import canonicalize_dtype
+
+    def narrow(array: Any) -> Any:
+        on_host = not is_jax(array) and array.dtype in ELEMENT_OF_DTYPE
+        return array.astype(canonicalize_dtype(array.dtype), copy=False) if on_host else array
+
+    return list(map(narrow, arrays)), None if dtype is None else canonicalize_dtype(element_of("dtype", dtype).dtype)
 
 
 def _operands(
@@ -141,7 +148,7 @@ def _check_values(named: NamedReduction, operands: dict[str, Any]) -> None:
         if is_jax(value):
             continue
         option = "out_quant" if name.startswith("out_") else "quant"
-        if name.endswith("scale") and not np.all((value > 0) & np.isfinite(value)):
+        if name.endswith("scale") and not all(0 < each < math.inf for each in value.ravel().tolist()):
             raise Error(f"the scale of {option} is {value}; expected a finite number above 0")
         if name.endswith("zero_point"):
             require_fit(f"the zero point of {option}", value, named.input.element if option == "quant" else result)
@@ -263,7 +270,7 @@ def element_of(name: str, dtype: Any) -> ElementType:
 
 def normalize_axes(name: str, axes: Any, rank: int) -> tuple[int, ...]:
     """One axis or several, counted from 0, in the order given."""
-    listed = list(axes) if isinstance(axes, tuple | list | range) or np.ndim(axes) else [axes]
+    listed = list(axes) if isinstance(axes, tuple | list | range) or getattr(axes, "ndim", 0) > 0 else [axes]
     try:
         if any(isinstance(axis, bool) for axis in listed):
             raise TypeError

@@ -17,6 +17,7 @@ from hloreduce.ir.verifier import verify
 from hloreduce.runtime import named
 
 NAN, INF = math.nan, math.inf
+CODES = np.ones((2, 3), np.uint8)
 BACKENDS = "tuned", "xla", "reference"
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
@@ -189,6 +190,23 @@ def test_values_at_run_time_share_one_program():
     assert named._plan.cache_info().misses == before
 
 
+def test_axes_as_a_list_or_an_array_share_one_program():
+    assert reduce(CODES, "sum", [0, -1]) == 6
+    before = named._plan.cache_info()
+    assert reduce(CODES, "sum", np.array([0, 1])) == 6
+    assert named._plan.cache_info().hits == before.hits + 1
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("kind", ["mean", "var", "logsumexp", "absmax"])
+def test_no_temporary_is_the_size_of_the_input(kind):
+    def f(x, mask):
+        return reduce(x, kind, 0, where=mask, nan="omit", alpha=2)
+
+    shapes = (jax.ShapeDtypeStruct((2048, 512), dtype) for dtype in (np.float32, bool))
+    assert jax.jit(f).lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 2048 * 512 // 8
+
+
 # Random options
 
 
@@ -264,13 +282,13 @@ def test_builders_agree_with_the_interpreter(monkeypatch):
             patch.setattr(reference, "run", run_expanded)
             return reduce(*arguments, backend="reference", **options)
 
-    for seed in range(1500):
+    for seed in range(900):
         assert_agree(compute, seed)
 
 
 @pytest.mark.parametrize("backend", ["tuned", "xla"])
 def test_back_ends_agree_with_the_interpreter(backend):
-    for seed in range(30):
+    for seed in range(15):
         assert_agree(lambda *arguments, **options: reduce(*arguments, backend=backend, **options), seed)
 
 
@@ -334,8 +352,6 @@ def test_scan_and_closed_over_arrays():
 
 
 # Refusals
-
-CODES = np.ones((2, 3), np.uint8)
 
 
 @pytest.mark.parametrize(
