@@ -125,9 +125,8 @@ class _Rows:
             return np.asarray(np.ldexp(np.sqrt(self._sum(np.ldexp(x, -shift) ** 2)), shift) * ratio)
         if kind == "var":
             freedom = np.maximum(self.count - self.named.ddof, 0)
-            variance = (
-                self._sum(self._held(self._held(x - self._held(self._mean())) ** 2)) / freedom * (self.scale * ratio)
-            )
+            deviations = self._held(x - self._held(self._mean()))
+            variance = self._sum(self._held(deviations**2)) / freedom * (self.scale * ratio)
             return np.where((freedom == 0) & self.omits, np.nan, variance)
         x = x * self.scale
         top = x.max(1, keepdims=True, initial=-np.inf, where=self.mask & np.isfinite(x))
