@@ -14,7 +14,11 @@ from hloreduce.ir.builder import Builder, build_region, clone_region
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
 from hloreduce.ir.types import I1, I64, UI32, Array, TensorType, scalar
+from hloreduce.passes.views import pad
 from hloreduce.runtime.align import Aligned, map_views, whole_view, with_view
+
+#: With fewer results on a device, a second collective would cost more than the states that it spares.
+_MANY_RESULTS = 1024
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,22 @@ def shard_module(aligned: Aligned, tiling: Tiling) -> Module:
     return Module((Function("main", shard.builder.region(shard.operands.values(), shard.reduce())),))
 
 
+def _unfinished(stage: Stage, map_: Region) -> Stage:
+    """`stage` with another map, and with its state for results."""
+    finish = build_region([each.type for each in stage.identity], lambda b, *state: state)
+    return replace(stage, map=map_, combine=clone_region(stage.combine, {}), finish=finish)
+
+
 class _Shard:
+    """Builds the function of one device."""
+
     def __init__(self, aligned: Aligned, tiling: Tiling) -> None:
         self.builder, self._whole, self._axes, self._tiling = Builder(), aligned.reduction, aligned.axes, tiling
         # XLA pads the last tiles of an axis that does not divide evenly.
         self._sizes = tuple(-(-size // count) for size, count in zip(self._whole.sizes, tiling.counts, strict=True))
         self._starts = tiling.tiles * np.array(self._sizes, np.int64)
         self._split = [axis for axis in self._whole.dimensions if tiling.counts[axis] > 1]
+        self._groups = tiling.groups(self._split)
         self.operands = {
             operand: Value(TensorType(self._shape(axes), operand.element)) for operand, axes in self._axes.items()
         }
@@ -85,10 +98,11 @@ class _Shard:
                 return state
             return [b.select(is_real, x, b.literal(i)) for x, i in zip(state, stage.identity, strict=True)]
 
-        finish = build_region([each.type for each in stage.identity], lambda b, *state: state)
         dimensions = [axis for axis in self._whole.dimensions if axis not in waiting]
-        partial = replace(stage, map=build_region((), map_), finish=finish)
-        return [self._gather(state) for state in self._build(self._sizes, dimensions, [partial])]
+        states = self._build(self._sizes, dimensions, [_unfinished(stage, build_region((), map_))])
+        if not waiting and self._groups.shape[1] > 2 and states[0].tensor.size >= _MANY_RESULTS:
+            return self._share_out(stage, states)
+        return [self._gather(state) for state in states]
 
     def _relay(self, stage: Stage, carried: Sequence[Value]) -> list[Value]:
         """A left fold has no partial states, so the devices take turns, each going on from where the last one stopped.
@@ -135,16 +149,30 @@ class _Shard:
 
     def _gather(self, state: Value) -> Value:
         """The state of each device that holds a part of the same results, along a new first axis."""
-        groups = self._tiling.groups(self._split)
-        attributes: dict[str, Attribute] = {
-            "all_gather_dim": 0,
-            "replica_groups": Dense.of(groups, I64),
-            "channel_handle": Verbatim("#stablehlo.channel_handle<handle = 1, type = 1>"),
-            "use_global_device_ids": Verbatim("unit"),
-        }
         flat = self.builder.reshape(state, (1, state.tensor.size))
-        type_ = TensorType((groups.shape[1], state.tensor.size), state.element)
-        return self.builder.op("stablehlo.all_gather", [flat], [type_], attributes)[0]
+        attributes: dict[str, Attribute] = {"all_gather_dim": 0, "use_global_device_ids": Verbatim("unit")}
+        return self._collective("all_gather", flat, attributes)
+
+    def _share_out(self, stage: Stage, states: Sequence[Value]) -> list[Value]:
+        """Have each device merge a share of the results and gather those, which moves two states for each, not many."""
+        b, size, devices = self.builder, states[0].tensor.size, self._groups.shape[1]
+        share = -(-size // devices)
+        attributes: dict[str, Attribute] = {"split_dimension": 0, "concat_dimension": 0, "split_count": devices}
+        pieces = []
+        for state, identity in zip(states, stage.identity, strict=True):
+            flat = pad(b, b.reshape(state, [size]), b.literal(identity), [0], [devices * share - size])
+            pieces.append(self._collective("all_to_all", b.reshape(flat, (devices, share)), attributes))
+        map_ = build_region((), lambda inner: [View(0, (share, 1)).load(inner, piece) for piece in pieces])
+        merged = self._build((devices, share), [0], [_unfinished(stage, map_)])
+        rows = [b.reshape(self._gather(state), (1, devices * share)) for state in merged]
+        return [b.slice(row, [range(1), range(size)]) for row in rows]
+
+    def _collective(self, name: str, rows: Value, attributes: dict[str, Attribute]) -> Value:
+        """A matrix with a row from each device of the group."""
+        channel = Verbatim("#stablehlo.channel_handle<handle = 1, type = 1>")  # XLA numbers the channels anew
+        attributes = {**attributes, "replica_groups": Dense.of(self._groups, I64), "channel_handle": channel}
+        type_ = TensorType((self._groups.shape[1], rows.shape[1]), rows.element)
+        return self.builder.op(f"stablehlo.{name}", [rows], [type_], attributes)[0]
 
     def _merge(
         self, stage: Stage, states: Sequence[Value], carried: Sequence[Value], waiting: Sequence[int]
@@ -153,7 +181,10 @@ class _Shard:
         reduced, kept = self._whole.dimensions, self._whole.kept
         sizes: list[int] = []
         for axis, (count, size) in enumerate(zip(self._tiling.counts, self._sizes, strict=True)):
-            sizes += count if axis in reduced else 1, size if axis in kept or axis in waiting else 1
+            sizes += (
+                count if axis in reduced and states[0].shape[0] > 1 else 1,
+                size if axis in kept or axis in waiting else 1,
+            )
         gathered = whole_view(sizes, [*(2 * axis for axis in reduced), *range(1, len(sizes), 2)])
         own = whole_view(sizes, [2 * axis + 1 for axis in kept])
 
@@ -198,9 +229,8 @@ class _Shard:
     ) -> Sequence[Value]:
         shape = [size for axis, size in enumerate(sizes) if axis not in dimensions] if shape is None else shape
         types = tuple(TensorType(tuple(shape), value.element) for value in stages[-1].finish.returns)
-        return Reduction(tuple(sizes), tuple(dimensions), tuple(stages), types, self._whole.xla_reason).build(
-            self.builder
-        )
+        reduction = Reduction(tuple(sizes), tuple(dimensions), tuple(stages), types, self._whole.xla_reason)
+        return reduction.build(self.builder)
 
     def _shape(self, axes: Iterable[int]) -> tuple[int, ...]:
         return tuple(self._sizes[axis] for axis in axes)

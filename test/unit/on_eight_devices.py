@@ -98,6 +98,18 @@ def test_a_body_that_is_not_commutative_keeps_its_order(spec, backend):
     assert result.item() == expected
 
 
+def test_many_results_are_merged_in_shares():
+    def last_positive(x):
+        return jax.lax.reduce(x, 0.0, lambda left, right: jnp.where(right > 0, right, left), [0])
+
+    x = np.random.default_rng(3).standard_normal((8, 1027), np.float32)
+    function = hloreduce.jit(lambda x: (last_positive(x), x.argmax(0), x.var(0)))
+    last, indices, variances = run(function, shard(x, ("b", "a")), most=1032)
+    assert last.tolist() == [next((each for each in column[::-1] if each > 0), 0) for column in x.T]
+    assert indices.tolist() == x.argmax(0).tolist()
+    assert_close(variances, x.var(0, dtype=np.float64))
+
+
 @pytest.mark.parametrize(("spec", "rows", "most"), [(("b", None), 29, 4), (("a", "b"), 32, 128)])
 def test_a_body_that_is_not_associative_is_still_a_left_fold(spec, rows, most):
     def function(x):
