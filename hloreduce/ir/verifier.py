@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import graphlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import Dense, Number, Symbol, symbols_in
@@ -57,10 +57,19 @@ def verify(module: Module) -> None:
     for function in module.functions:
         if functions.setdefault(function.name, function) is not function:
             raise Error(f"@{function.name} is defined twice", function.location)
+    _verify_prefixed(module.attributes.keys() - {"sym_visibility"}, module)
     checked: set[Type] = set()
     for function in module.functions:
+        for attributes in (*function.argument_attributes, *function.result_attributes):
+            _verify_prefixed(attributes, function)
         _verify_region(function.body, set(), set(), checked, function)
     _verify_calls(functions, {op.attributes.get("sym_name") for op in module.declarations})
+
+
+def _verify_prefixed(names: Iterable[str], owner: Module | Function) -> None:
+    for name in sorted(names):
+        if "." not in name:
+            raise Error(f"attribute '{name}' needs a dialect's prefix here, as in 'user.{name}'", owner.location)
 
 
 def _verify_region(

@@ -15,7 +15,8 @@ from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import Array, Type
 from hloreduce.ir.verifier import verify
 from hloreduce.syntax.binary import decode, holds_bytecode
-from hloreduce.syntax.parser import ForeignSyntax, Parser
+from hloreduce.syntax.grammar import ForeignSyntax
+from hloreduce.syntax.parser import Parser
 from hloreduce.syntax.resolve import resolve_module
 
 _SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MULTILINE)
@@ -24,8 +25,11 @@ _SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MUL
 def parse(text: str, file: str = "<string>", *, first_line: int = 1, use_locations: bool = False) -> Module:
     """The verified module that `text` holds, upgraded to today's StableHLO.
 
-    `text` starts at line `first_line` of `file`. With `use_locations`, ops are placed where their `loc(...)` says.
+    Diagnostics call the text `file`. The keyword options are internal: the text starts at line `first_line`, and with
+    `use_locations` ops are placed where their `loc(...)` says.
     """
+    if not isinstance(text, str):
+        raise Error(f"text must be a str of MLIR, not {type(text).__name__}; load() reads a file")
     parser = Parser(text, file, first_line, use_locations=use_locations)
     start = parser.location(parser.position)
     if parser.at(("HloModule", "ENTRY ")):
@@ -53,10 +57,9 @@ def file_name(path: str | os.PathLike[str]) -> str:
 
 
 def read(path: str | os.PathLike[str]) -> str:
-    """The MLIR text of a file, or of standard input for `-`.
-
-    The file is text, bytecode, a StableHLO portable artifact, or a serialized `jax.export.Exported`.
-    """
+    """The MLIR text of a text or binary file, or of standard input for `-`."""
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"path must be a str or a path, not {type(path).__name__}")
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except (OSError, ValueError) as error:
@@ -68,6 +71,7 @@ def read(path: str | os.PathLike[str]) -> str:
 
 
 def load(path: str | os.PathLike[str]) -> Module:
+    """`parse` for a file: MLIR text or bytecode, a StableHLO portable artifact, or a serialized `jax.export` file."""
     return parse(read(path), file_name(path))
 
 

@@ -11,13 +11,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from hloreduce.ir import limits
 from hloreduce.ir.attributes import NO_ATTRIBUTES
 from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Module, Op, Region
 from hloreduce.ir.ops import OPS
 from hloreduce.syntax import jaxlib_bridge
+from hloreduce.syntax.grammar import ForeignSyntax
 from hloreduce.syntax.lexer import COMMENT, IDENTIFIER, NAME, QUOTED, SUFFIX, VALUE
-from hloreduce.syntax.parser import ForeignSyntax, Parser, custom_form
+from hloreduce.syntax.parser import Parser
 from hloreduce.syntax.printer import print_module
 from hloreduce.syntax.spellings import CHECKS, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Statement
@@ -112,7 +114,7 @@ _STRUCTURE = MODULES | FUNCTIONS | RETURNS | BRANCHES
 
 
 def _read_op(parser: Parser, name: str, *, is_generic: bool) -> Statement | None:
-    if name in _STRUCTURE or name.startswith("sdy.") or not (is_generic or custom_form(name)):
+    if name in _STRUCTURE or name.startswith("sdy.") or not (is_generic or parser.custom_form(name)):
         return None
     try:
         return parser.operation()
@@ -133,7 +135,7 @@ def _jaxlib_name(name: str, *, is_generic: bool) -> str:
     return today if today in jaxlib_bridge.op_names() else name
 
 
-class _GenericParser(Parser):
+class _JaxlibOutputParser(Parser):
     """Reads what jaxlib printed. The user never sees that text, so every place is taken from a `loc(...)`."""
 
     def __init__(self, text: str, relocate: Callable[[Location], Location], originals: Sequence[Statement]) -> None:
@@ -165,7 +167,7 @@ class _GenericParser(Parser):
 def parse_generic(
     text: str, relocate: Callable[[Location], Location], originals: Sequence[Statement] = ()
 ) -> list[Statement]:
-    return _GenericParser(text, relocate, originals).program()
+    return _JaxlibOutputParser(text, relocate, originals).program()
 
 
 def numbered_text(module: Module) -> tuple[str, Callable[[int, int], Location | None]]:
@@ -214,7 +216,9 @@ def _foreign_part(region: Region) -> Region:
             needed.update(op.uses())
             ops.append(replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES) if op.name in OPS else op)
         elif not needed.isdisjoint(op.results):
-            ops.append(Op(_STAND_IN, (), op.results, location=op.location))
+            # Ops such as `dynamic_reshape` are checked against the constants that give their shapes.
+            is_shape = op.name == "stablehlo.constant" and op.result.tensor.size <= limits.MAX_RANK
+            ops.append(op if is_shape else Op(_STAND_IN, (), op.results, location=op.location))
     return replace(region, ops=tuple(reversed(ops)))
 
 

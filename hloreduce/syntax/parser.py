@@ -1,8 +1,7 @@
-"""The parser of ops, in generic form and in the custom forms that are ours to read."""
+"""The parser, with the custom forms that are ours to read: those of owned ops, of functions, and of IREE's ops."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +9,12 @@ from hloreduce.ir.attributes import ArrayAttr, Attributes, Dense, Number, Symbol
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, OpaqueType, TensorType, TupleType, Type, scalar
-from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER, SUFFIX, VALUE
+from hloreduce.syntax.grammar import GenericParser
+from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER
 from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, MOVED_TO_CHLO, STANDARD_COMPARES, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
-from hloreduce.syntax.terms import FunctionType, TermParser
+from hloreduce.syntax.terms import FunctionType
 
-_DEFINED_VALUE = re.compile(rf"%{SUFFIX}")
-_ALIAS = re.compile(rf"[#!]{SUFFIX}")
 _KEYWORD_ATTRIBUTES = {
     "stablehlo.broadcast_in_dim": "broadcast_dimensions",
     "stablehlo.transpose": "permutation",
@@ -24,116 +22,10 @@ _KEYWORD_ATTRIBUTES = {
 }
 
 
-class ForeignSyntax(Exception):
-    """The file has an op in a custom form that only jaxlib knows."""
-
-
-class Parser(TermParser):
-    """With `use_locations`, an op is placed where its `loc(...)` says, and otherwise where it stands."""
-
-    def __init__(self, text: str, file: str, first_line: int = 1, *, use_locations: bool = False) -> None:
-        super().__init__(text, file, first_line)
-        self.use_locations = use_locations
-
-    def program(self) -> list[Statement]:
-        statements = []
-        while not self.finished:
-            if self.at("{-#"):
-                self.balanced()
-            elif self.at(("#", "!")):
-                self.alias_definition()
-            else:
-                # The printer adds a module around a file that had none, so a module is no level of nesting.
-                self.depth = -1 if self.at(("module", "builtin.module", '"builtin.module"')) else 0
-                statements.append(self.statement())
-                self.depth = 0
-        return statements
-
-    def alias_definition(self) -> None:
-        self.take(_ALIAS, "the name of an alias")
-        self.expect("=")
-        self.accept("type")
-        if not self.loc():
-            self.attribute()
-
-    def statement(self) -> Statement:
-        def result() -> tuple[str, int]:
-            return self.take(_DEFINED_VALUE, "a value name"), self.integer() if self.accept(":") else 1
-
-        start, results = self.position, []
-        if self.at("%"):
-            results = self.separated(result)
-            self.expect("=")
-        statement = self.operation()
-        bound, made = sum(count for _, count in results), len(statement.result_types)
-        if results and (bound != made or any(count < 1 for _, count in results)):
-            raise self.error(f"'{statement.name}' has {made} results, but {bound} are named", start)
-        statement.results = results
-        return statement
-
-    def operation(self) -> Statement:
-        """An op from its name on."""
-        start, is_generic = self.position, self.at('"')
-        op = Statement(self.name("an op"), self.location(start))
-        form = Parser._generic if is_generic else custom_form(op.name)
-        if form is None:
-            raise ForeignSyntax
-        form(self, op)
-        if len(op.operands) != len(op.operand_types):
-            raise self.error(f"'{op.name}' has {len(op.operands)} operands, but {len(op.operand_types)} types", start)
-        if (loc := self.loc()) and self.use_locations:
-            op.location = self.place(loc) or op.location
-        return op
-
-    def region(self, arguments: list[tuple[str, Type]] | None = None) -> list[Block]:
-        """`arguments` are those of the first block, where the op has named them."""
-        blocks: list[Block] = []
-        brace = self.position
-        self.expect("{")
-        with self.nested():
-            while not blocks or not self.accept("}"):
-                block = Block("", [] if blocks else arguments or [], [], self.location(brace))
-                if self.at("^"):
-                    block.location = self.location(self.position)
-                    block.label = self.take(LABEL, "the name of a block")
-                    block.arguments = block.arguments + (self._arguments() if self.at("(") else [])
-                    self.expect(":")
-                while not self.at(("}", "^")):
-                    if self.finished:
-                        raise self.expected("an op or '}'")
-                    block.statements.append(self.statement())
-                blocks.append(block)
-        return blocks
-
-    def _value(self) -> str:
-        return self.take(VALUE, "a value such as %0")
-
-    def _operands(self) -> list[str]:
-        """Values with or without parentheses. A comma after the last is consumed."""
-        if self.at("("):
-            return self.delimited("(", self._value, ")")
-        operands = [self._value()]
-        while self.accept(",") and self.at("%"):
-            operands.append(self._value())
-        return operands
-
-    def _arguments(self, attributes: list[Attributes] | None = None) -> list[tuple[str, Type]]:
-        def argument() -> tuple[str, Type]:
-            name = self.take(_DEFINED_VALUE, "a named argument such as %arg0")
-            self.expect(":")
-            type_ = self.type()
-            if attributes is not None:
-                attributes.append(Attributes(self.dictionary()))
-            self.loc()
-            return name, type_
-
-        return self.delimited("(", argument, ")")
-
-    def _attributes(self, op: Statement) -> None:
-        if self.accept("<"):
-            op.attributes |= self.dictionary()
-            self.expect(">")
-        op.attributes |= self.dictionary()
+class Parser(GenericParser):
+    @staticmethod
+    def custom_form(name: str) -> Callable[[Any, Statement], None] | None:
+        return _FORMS.get(current_name(name))
 
     def _signature(self, op: Statement) -> None:
         """The end of most forms: attributes, then a function type, or one type for the operands and the result."""
@@ -166,18 +58,6 @@ class Parser(TermParser):
 
     # One method for each form
 
-    def _generic(self, op: Statement) -> None:
-        op.operands = self.delimited("(", self._value, ")")
-        if self.at("["):
-            op.successors = self.delimited("[", lambda: self.take(LABEL, "the name of a block"), "]")
-        if self.at("<"):
-            self._attributes(op)
-        if self.at("("):
-            op.regions = self.delimited("(", self.region, ")")
-        op.attributes |= self.dictionary()
-        self.expect(":")
-        op.operand_types, op.result_types = self.signature()
-
     def _module(self, op: Statement) -> None:
         name = {"sym_name": self.symbol()} if self.at("@") else {}
         op.attributes = name | (self.dictionary() if self.accept("attributes") else {})
@@ -205,9 +85,6 @@ class Parser(TermParser):
         if not self.at("{"):
             raise self.expected(f"'{{' and the body of @{name}")
         op.regions = [self.region(arguments)]
-
-    def _return(self, op: Statement) -> None:
-        self._typed_operands(op)
 
     def _branch(self, op: Statement) -> None:
         def successor() -> str:
@@ -375,7 +252,7 @@ class Parser(TermParser):
             op.operand_types = types * len(op.operands) if len(types) == 1 else types
             self._attributes(op)
 
-    def _tolerance(self) -> Any:
+    def _tolerance(self) -> float:
         # Not an attribute: the colon that may follow starts the op's type.
         start, token = self.position, self.take(NUMBER, "a number")
         if "." in token:
@@ -420,7 +297,7 @@ _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     **{f"chlo.{name}": Parser._plain for name in MOVED_TO_CHLO},
     **dict.fromkeys(MODULES, Parser._module),
     **dict.fromkeys(FUNCTIONS, Parser._function),
-    **dict.fromkeys(RETURNS, Parser._return),
+    **dict.fromkeys(RETURNS, Parser._typed_operands),
     **dict.fromkeys(BRANCHES, Parser._branch),
     **dict.fromkeys(CHECKS, Parser._check),
     **dict.fromkeys(CONSTANTS, Parser._constant),
@@ -433,8 +310,3 @@ _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     "stablehlo.reduce": Parser._reduce,
     "hloreduce.reduction": Parser._reduction,
 }
-
-
-def custom_form(name: str) -> Callable[[Parser, Statement], None] | None:
-    """The method that reads op `name`, in the spelling of any era, when it is not in generic form."""
-    return _FORMS.get(current_name(name))

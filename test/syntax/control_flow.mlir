@@ -110,3 +110,30 @@ module {
     return %value : tensor<i32>
   }
 }
+
+// -----
+
+!state = tuple<tensor<i32>, tensor<2xf32>>
+
+// CHECK-LABEL: EXEC @blocks_that_pass_a_tuple
+// CHECK-NEXT: f32=12
+func @blocks_that_pass_a_tuple() -> tensor<f32> {
+  %two = iree.unfoldable_constant dense<2> : tensor<i32>
+  %one = constant dense<1> : tensor<i32>
+  %zero = constant dense<0.0> : tensor<f32>
+  %row = constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %first = "xla_hlo.tuple"(%two, %row) : (tensor<i32>, tensor<2xf32>) -> !state
+  br ^loop(%first : !state)
+^loop(%state: !state):
+  %n = "xla_hlo.get_tuple_element"(%state) {index = 0 : i32} : (!state) -> tensor<i32>
+  %x = "xla_hlo.get_tuple_element"(%state) {index = 1 : i32} : (!state) -> tensor<2xf32>
+  %m = xla_hlo.sub %n, %one : tensor<i32>
+  %y = xla_hlo.add %x, %x : tensor<2xf32>
+  %next = "xla_hlo.tuple"(%m, %y) : (tensor<i32>, tensor<2xf32>) -> !state
+  %more = "xla_hlo.compare"(%n, %one) {comparison_direction = "GT"} : (tensor<i32>, tensor<i32>) -> tensor<i1>
+  %again = extract_element %more[] : tensor<i1>
+  cond_br %again, ^loop(%next : !state), ^done
+^done:
+  %sum = stablehlo.reduce(%y init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<2xf32>, tensor<f32>) -> tensor<f32>
+  return %sum : tensor<f32>
+}

@@ -104,3 +104,12 @@ func.func @type_past_a_limit(%x: tensor<4x8xf32>, %shape: tensor<2xi64>) {
   %r = stablehlo.dynamic_reshape %x, %shape : (tensor<4x8xf32>, tensor<2xi64>) -> tensor<?x1000000000000xf32>
   return
 }
+
+// -----
+
+func.func @shape_operand(%x: tensor<4x8xf32>) {
+  %shape = stablehlo.constant dense<16> : tensor<1xi64>
+  // expected-error@+1 {{output shape}}
+  %r = stablehlo.dynamic_reshape %x, %shape : (tensor<4x8xf32>, tensor<1xi64>) -> tensor<32xf32>
+  return
+}

@@ -264,3 +264,17 @@ func.func @not_on_every_path(%p: i1) -> tensor<i32> {
   // expected-error@+1 {{this block uses a value of '^define', but can be reached without passing through it}}
   return %c : tensor<i32>
 }
+
+// -----
+
+flow.variable @total mutable dense<0> : tensor<i32>
+func @store_beside_a_call(%x: tensor<i32>) {
+  // expected-error@+1 {{a variable cannot be stored to in a region, or in a module with calls}}
+  flow.variable.store %x, @total : tensor<i32>
+  call @load() : () -> ()
+  return
+}
+func @load() {
+  %total = flow.variable.load @total : tensor<i32>
+  return
+}

@@ -286,3 +286,20 @@ func.func @twice() {
 func.func @twice() {
   return
 }
+
+// -----
+
+// expected-error@+1 {{attribute 'name' needs a dialect's prefix here, as in 'user.name'}}
+func.func @plain_argument_attribute(%x: tensor<f32> {name = "x"}) {
+  return
+}
+
+// -----
+
+!fine = tensor<2x!quant.uniform<i8:f32, 0.5>>
+!coarse = tensor<2x!quant.uniform<i8:f32, 2.0>>
+func.func @reshape_c1_changes_the_scale(%x: !fine) {
+  // expected-error@+1 {{cannot turn !quant.uniform<i8:f32, 5.0e-01> into !quant.uniform<i8:f32, 2.0e+00> [reshape_c1]}}
+  %r = stablehlo.reshape %x : (!fine) -> !coarse
+  return
+}

@@ -92,7 +92,8 @@ def test_decimals_round_as_in_jaxlib(element):
     ties = 1 + 2.0 ** -np.arange(1, 26)
     values = np.concatenate([2 ** rng.uniform(-12, 1.5, 200), ties, ties * (1 + 2.0**-40), ties * (1 - 2.0**-40)])
     type_ = TensorType(values.shape, element)
-    literal = f"dense<[{', '.join(f'{value:.17e}' for value in values)}]> : {type_}"
+    # Written out in full: jaxlib's releases differ on a decimal that only its nearest f64 makes a tie.
+    literal = f"dense<[{', '.join(f'{value:.60e}' for value in values)}]> : {type_}"
     text = f"func.func @f() -> {type_} {{\n%c = stablehlo.constant {literal}\nreturn %c : {type_}\n}}"
     assert syntax.parse(text) == syntax.parse(str(jaxlib_module(text)))
 
@@ -297,3 +298,10 @@ def test_owned_ops_need_neither_jax_nor_llvm():
         "sys.exit(status or sorted({'jax', 'jaxlib', 'llvmlite'} & sys.modules.keys()) or 0)"
     )
     subprocess.run([sys.executable, "-c", program, "-"], input=SUM.replace("?", "3"), text=True, check=True)
+
+
+def test_arguments_of_the_wrong_type():
+    with pytest.raises(Error, match="text must be a str of MLIR, not bytes"):
+        syntax.parse(SUM.encode())
+    with pytest.raises(Error, match="path must be a str or a path, not NoneType"):
+        syntax.load(None)
