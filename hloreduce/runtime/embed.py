@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import os
 import re
+import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
+import jax.extend.source_info_util
 import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
@@ -16,18 +21,64 @@ from jax.interpreters import mlir
 
 from hloreduce import syntax
 from hloreduce.ir.diagnostics import Error, Location
-from hloreduce.ir.nodes import Module
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import Kind
 from hloreduce.runtime import entry
-from hloreduce.runtime.remarks import JAX_TEXT, OUR_FOLDER
+from hloreduce.runtime.remarks import JAX_TEXT
 
+_GUEST = "hloreduce.guest"
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+# JAX then gives an op the line that called us, as it does for its own libraries.
+jax.extend.source_info_util.register_exclusion(_OUR_FOLDER)
 
 
 class Uncapturable(Exception):
     """Why a JAX function cannot become a module of ours."""
 
 
-def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], avals: Sequence[Any]) -> Module:
+@dataclass(frozen=True)
+class Host:
+    """A module that `capture` is having JAX build. A placeholder stands there for each program of ours inside it."""
+
+    module: Any
+    exact: bool
+    guests: list[Region] = field(default_factory=list)
+
+    def take_in(self, ctx: mlir.LoweringRuleContext, guest: Module, arguments: Sequence[Any]) -> Sequence[Any] | None:
+        """Put a placeholder for the first function of `guest`, if its body alone can later stand there."""
+        body = guest.functions[0].body
+        is_quantized = any(value.element.kind is Kind.QUANTIZED for value in body.arguments + body.returns)
+        if is_quantized or guest.declarations or entry.reachable(guest, [body]):
+            return None
+        self.guests.append(body)
+        types = [mlir.aval_to_ir_type(ctx.module_context, aval) for aval in ctx.avals_out]
+        attributes = {"call_target_name": ir.StringAttr.get(_GUEST), _GUEST: mlir.i64_attr(len(self.guests) - 1)}
+        return list(ir.Operation.create("stablehlo.custom_call", types, arguments, attributes).results)
+
+    def fill(self, op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        """The rule that replaces a placeholder. Ops that have no location of their own get that of the call."""
+        if _GUEST not in op.attributes:
+            return None
+        start = len(builder.ops)
+        results = builder.inline(self.guests[op.attributes[_GUEST]], op.operands)
+        builder.ops[start:] = [replace(each, location=each.location or op.location) for each in builder.ops[start:]]
+        return results
+
+
+_host: contextvars.ContextVar[Host | None] = contextvars.ContextVar("host", default=None)
+
+
+def host_of(ctx: mlir.LoweringRuleContext) -> Host | None:
+    host = _host.get()
+    return host if host is not None and host.module is ctx.module_context.module else None
+
+
+def capture(
+    ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]], avals: Sequence[Any], *, exact: bool = False
+) -> Module:
     """Have JAX lower `function` as it would at this point, on this mesh and platform, into a module of ours."""
     outer = ctx.module_context
     if outer.shape_poly_state.dim_vars:
@@ -46,16 +97,19 @@ def capture(ctx: mlir.LoweringRuleContext, function: Callable[..., Sequence[Any]
     main: Any = func.FuncOp("main", ir.FunctionType.get(types, []), ip=inner.ip)
     inner.symbol_table.insert(main)
     block = main.add_entry_block()
-    with ir.InsertionPoint(block):
+    host = Host(inner.module, exact)
+    with ir.InsertionPoint(block), contextlib.ExitStack() as stack:
+        stack.callback(_host.reset, _host.set(host))
         rule_ctx = ctx.replace(module_context=inner, avals_in=list(avals), tokens_out=None, const_lowering={})
         results = list(mlir.lower_fun(function)(rule_ctx, *block.arguments))
         func.return_(results)
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
     text = str(inner.module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
     try:
-        return entry.isolate(syntax.parse(text, JAX_TEXT, use_locations=True), "main")
+        module = entry.isolate(syntax.parse(text, JAX_TEXT, use_locations=True), "main")
     except Error as error:
         raise Uncapturable(f"we cannot read what JAX lowers the function to ({error.message})") from None
+    return rewrite(module, host.fill) if host.guests else module
 
 
 def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[Any]) -> Sequence[Any]:
@@ -77,11 +131,11 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
     return list(func.CallOp(result_types, ir.FlatSymbolRefAttr.get(callee), arguments).results)
 
 
-def caller(ctx: mlir.LoweringRuleContext) -> Location | None:
-    """The line of the user's Python that made the call which is being lowered."""
-    frames = ctx.traceback.frames if ctx.traceback else []
-    theirs = (frame for frame in frames if not frame.file_name.startswith((_JAX_FOLDER, OUR_FOLDER)))
-    return next((Location(frame.file_name, frame.line_num, 1) for frame in theirs), None)
+def caller() -> Location | None:
+    """The innermost line of the user's Python that is running now."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    theirs = (frame for frame in frames if not frame.f_code.co_filename.startswith((_JAX_FOLDER, _OUR_FOLDER)))
+    return next((Location(frame.f_code.co_filename, frame.f_lineno, 1) for frame in theirs), None)
 
 
 def _rename(module: ir.Module, function: Any, name: str) -> None:

@@ -174,54 +174,48 @@ def _give_way(obstacle: str, exact: bool) -> None:
 # Lowering
 
 
-@dataclass(frozen=True)
-class _Enclosing:
-    """What a lowering takes from those around it: a program inside an exact one is exact."""
-
-    exact: bool = False
-    remarks: list[str] | None = None
-
-
-_enclosing: contextvars.ContextVar[_Enclosing | None] = contextvars.ContextVar("enclosing", default=None)
-
-
-def _within(enclosing: _Enclosing, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    token = _enclosing.set(enclosing)
-    try:
-        return function(*arguments, **keywords)
-    finally:
-        _enclosing.reset(token)
+_remarks: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("remarks", default=None)
 
 
 def explain(fresh: Any, /, *arguments: Any, **keywords: Any) -> list[str]:
     """The remarks from lowering a `jax.jit` of a new function, which JAX's caches cannot hold yet."""
     lines: list[str] = []
-    _within(_Enclosing(remarks=lines), fresh.lower, *arguments, **keywords)
+    token = _remarks.set(lines)
+    try:
+        fresh.lower(*arguments, **keywords)
+    finally:
+        _remarks.reset(token)
     return lines
 
 
 def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_: Any) -> Any:
-    enclosing = _enclosing.get() or _Enclosing()
-    exact = program.exact or enclosing.exact
+    host = embed.host_of(ctx)
+    exact = program.exact or (host is not None and host.exact)
     if program.module is None:
         assert program.twin is not None
         try:
-            module = _within(replace(enclosing, exact=exact), embed.capture, ctx, program.twin, ctx.avals_in)
+            module = embed.capture(ctx, program.twin, ctx.avals_in, exact=exact)
         except embed.Uncapturable as obstacle:
             _give_way(str(obstacle), exact)
             return mlir.lower_fun(program.twin)(ctx, *arguments)
         program = replace(program, module=module, _lowered={})
     assert program.module is not None
 
+    if host is not None:
+        # A program inside another becomes a part of it, so that the passes see it once and can fuse across its edge.
+        module = program.lowered("tuned", True) if exact and not host.exact else program.module
+        results = host.take_in(ctx, passes.run_passes(module, "inline"), arguments)
+        if results is not None:
+            return results
+
     site = placement.Site.of(ctx, program.backend, _bind_lowered)
     # XLA would split plain StableHLO over devices in its own way, without our promises.
     pipeline = "tuned" if site.splits else program.backend
     module = program.lowered(pipeline, exact)
-    if enclosing.remarks is not None:
+    if (lines := _remarks.get()) is not None:
         by_xla = remarks.for_each_reduction(program.module, f"xla: {placement.XLA_BACK_END}")
-        found = by_xla if pipeline == "xla" else site.remarks(module)
-        enclosing.remarks.extend(remarks.lines(found, embed.caller(ctx)))
-    return embed.splice(ctx, _within(_Enclosing(), site.bind_reductions, module), arguments)
+        lines += remarks.lines(by_xla if pipeline == "xla" else site.remarks(module), embed.caller())
+    return embed.splice(ctx, site.bind_reductions(module), arguments)
 
 
 def _bind_lowered(module: Module, backend: str, *arguments: Any) -> Sequence[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -11,7 +10,6 @@ from hloreduce.ir.nodes import Module
 from hloreduce.ir.reduction import REDUCTION
 
 REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION)
-OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 #: The name under which the text that JAX lowers a function to is parsed.
 JAX_TEXT = "<jax>"
 
@@ -24,8 +22,6 @@ def for_each_reduction(module: Module, message: str) -> list[Remark]:
 
 
 def lines(remarks: Iterable[Remark], caller: Location | None = None) -> list[str]:
-    """A reduction that has no line in the user's code, such as that of `hloreduce.reduce`, gets its caller's."""
-    placed = (
-        (caller if at is None or at.file.startswith((OUR_FOLDER, JAX_TEXT)) else at, text) for at, text in remarks
-    )
+    """A reduction that has no line in the user's code, such as that of `jit(jnp.sum)`, gets the caller's."""
+    placed = ((caller if at is None or at.file == JAX_TEXT else at, text) for at, text in remarks)
     return [format_diagnostic("remark", text, at, excerpt=False) for at, text in placed]

@@ -229,6 +229,8 @@ def test_a_size_may_be_the_value_of_an_argument():
 @pytest.mark.cpu
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_platform_index_chooses_this_platform(backend, tmp_path):
+    pytest.importorskip("flatbuffers", reason="jax.export needs it to write a file")
+
     def function(x):
         return jax.lax.platform_dependent(x, cpu=lambda x: x.sum(1), default=lambda x: x.max(1))
 
@@ -258,7 +260,7 @@ def test_a_python_callback_is_refused_by_name(backend):
 
 
 def dump_for_a_mesh(function, devices):
-    mesh = jax.sharding.AbstractMesh((devices,), ("x",))
+    mesh = jax.sharding.AbstractMesh((devices,), ("x",), (jax.sharding.AxisType.Auto,))
     argument = jax.ShapeDtypeStruct((devices, 3), np.float32, sharding=jax.NamedSharding(mesh, jax.P("x")))
     return jax.jit(lambda x: function(x, mesh)).trace(argument).lower(lowering_platforms=("cpu",)).as_text()
 

@@ -195,6 +195,20 @@ def test_the_promises_hold(backend):
     assert hloreduce.jit(lambda x: hloreduce.reduce(x, "sum"), backend=backend, exact=True)(cancelling) == 1
 
 
+@pytest.mark.parametrize("backend", ["tuned", "xla"])
+def test_an_exact_part_stays_exact_inside_a_program(backend):
+    x = np.tile(np.float32([1e30, 1, -1e30]), 50)
+    function = hloreduce.jit(lambda x: hloreduce.reduce(x, "sum", exact=True, backend=backend) + 1, backend=backend)
+    assert function(x) == 51
+
+
+@pytest.mark.cpu
+def test_a_program_inside_another_fuses_with_it():
+    function = hloreduce.jit(lambda x: hloreduce.reduce(jnp.abs(x), "max", 1))
+    assert "stablehlo.abs" not in function.lower(X).as_text()
+    assert_close(function(X), np.abs(X).max(1))
+
+
 @pytest.mark.cpu
 def test_explain_points_at_the_lines_of_python():
     def spread(x):
