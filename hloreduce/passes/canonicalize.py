@@ -12,6 +12,8 @@ from hloreduce.ir.checks import Check
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
+from hloreduce.ir.types import ELEMENT_TYPES, I1, TensorType
+from hloreduce.library.combiners import simple_monoid
 
 _LARGEST_FOLDED = 1024
 
@@ -38,6 +40,8 @@ def simplify(region: Region) -> Region:
         same = _same_as(op, rewriter)
         if same is not None:
             return [same]
+        if op.name == "stablehlo.bitcast_convert" and (spelt := _bitcast_of_truths(op, rewriter)):
+            return [spelt]
         op = _respelled(op, rewriter)
         results: Sequence[Value] = op.results
         if not has_effect(op):
@@ -86,6 +90,24 @@ def _same_as(op: Op, rewriter: Rewriter) -> Value | None:
     elif op.name not in ("stablehlo.reshape", "stablehlo.slice", "stablehlo.convert", "stablehlo.bitcast_convert"):
         return None
     return op.operands[0] if op.operands[0].type == op.result.type and op.result.tensor.is_static else None
+
+
+def _bitcast_of_truths(op: Op, builder: Builder) -> Value | None:
+    """A bitcast between a word and its bits, lowest first, as shifts. XLA takes an i1 for a whole byte."""
+    word, truths = sorted((op.operands[0], op.result), key=lambda value: -value.element.bits)
+    unsigned = ELEMENT_TYPES.get(f"ui{word.element.bits}")
+    if truths.element != I1 or unsigned is None or not truths.tensor.is_static:
+        return None
+    last = word.tensor.rank
+    places = builder.iota(TensorType(truths.shape, unsigned), last)
+    if truths is op.result:
+        spread = builder.broadcast(builder.bitcast(word, unsigned), truths.shape, range(last))
+        return builder.compare("NE", builder.apply("and", builder.apply("shift_right_logical", spread, places), 1), 0)
+    operands = builder.apply("shift_left", builder.convert(truths, unsigned), places), builder.constant(0, unsigned)
+    types, body = [TensorType(word.shape, unsigned)], simple_monoid("or", unsigned).combine
+    return builder.bitcast(
+        builder.op("stablehlo.reduce", operands, types, {"dimensions": (last,)}, [body])[0], word.element
+    )
 
 
 def _respelled(op: Op, rewriter: Rewriter) -> Op:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hloreduce import reference
-from hloreduce.ir.attributes import Dense
+from hloreduce.ir.attributes import Dense, symbols_in
 from hloreduce.ir.diagnostics import warn
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
@@ -24,9 +24,12 @@ def check_reductions(module: Module) -> Module:
     """Warn, and return `module` as it is."""
     seen = set()
 
-    def rule(op: Op, rewriter: Rewriter) -> None:
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        is_scalar_copy = op.name == "stablehlo.broadcast_in_dim" and not op.result.shape
+        if is_scalar_copy or op.name == "stablehlo.optimization_barrier":
+            return op.operands  # to see the constant behind it
         if op.name not in ("stablehlo.reduce", "stablehlo.reduce_window"):
-            return
+            return None
         if any(value.element.kind is Kind.QUANTIZED for value in op.results):
             messages = ["a quantized body may round and saturate at every step, so its result depends on the order"]
         else:
@@ -36,9 +39,13 @@ def check_reductions(module: Module) -> Module:
             if (message, op.location) not in seen:  # a function may have been inlined many times
                 seen.add((message, op.location))
                 warn(message, op.location)
+        return None
 
     # Inlining shows the inits that are passed as arguments, and the bodies that are calls.
-    everything = replace(module, functions=tuple(replace(function, public=True) for function in module.functions))
+    called = {name for op in module.walk() for name in symbols_in(op.attributes)}
+    everything = replace(
+        module, functions=tuple(replace(f, public=f.public or f.name not in called) for f in module.functions)
+    )
     rewrite(inline(everything), rule)
     return module
 
@@ -73,6 +80,8 @@ def _check_init(combine: Region, inits: Sequence[Value | Dense]) -> Iterator[str
         changed |= (
             ~np.isclose(after.astype(complex), before.astype(complex), equal_nan=True) if is_float else after != before
         )
+    for init, values in zip(constants, states, strict=True) if len(states) > 1 else ():
+        changed &= values != init  # the index that an argmax starts from wins a tie, and does no harm
     if changed.any():
         x = [values[changed.argmax()] for values in states]
         y = _show(reference.evaluate_region(combine, [*constants, *x]))

@@ -22,6 +22,10 @@ _MOST_OPS = 48
 _MOST_AXES = 12
 _LONGEST_CHAIN = 64
 
+# What each user of a shared value may spend on computing it again. Two whole inputs allow for `x + residual`.
+_MOST_REREAD = 2.5
+_MOST_REPEATED_OPS = 20
+
 _EXACT = frozenset(
     f"stablehlo.{name}"
     for name in ("maximum", "minimum", "select", "clamp", "abs", "negate", "sign", "floor", "ceil", "bitcast_convert")
@@ -141,19 +145,21 @@ def _stored_values(region: Region) -> set[Value]:
 
 
 def _costly(region: Region, stored: Collection[Value]) -> set[Value]:
-    """Values with several users, which would each read far more than the value itself to compute it again."""
+    """Values with several users, which would each read or do far more to compute them again than to load them."""
     users = Counter(value for op in region.ops for value in set(op.uses()))
     reads: dict[Value, frozenset[Value]] = {}
+    work: Counter[Value] = Counter()
     costly = set()
     for op in region.ops:
         if (is_fusable(op) or layout_of(op)) and op.result not in stored:
-            own = frozenset().union(*(reads.get(value, [value]) for value in op.operands))
-            too_many = len(own) > _MOST_OPS
+            leaves = frozenset().union(*(reads.get(value, [value]) for value in op.operands))
+            steps = min(is_fusable(op) + sum(work[value] for value in set(op.operands)), _MOST_OPS)
+            reads_more = sum(value.tensor.size for value in leaves) > _MOST_REREAD * op.result.tensor.size
             is_shared = users[op.result] > 1 and is_fusable(op)
-            if too_many or (is_shared and sum(x.tensor.size for x in own) > 2.5 * op.result.tensor.size):
+            if len(leaves) > _MOST_OPS or (is_shared and (reads_more or steps > _MOST_REPEATED_OPS)):
                 costly.add(op.result)
             else:
-                reads[op.result] = own
+                reads[op.result], work[op.result] = leaves, steps
     return costly
 
 

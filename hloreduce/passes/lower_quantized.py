@@ -48,7 +48,7 @@ def _lowering() -> Retyping:
     return Retyping(lambda element: element.storage if isinstance(element, QuantizedType) else element, _on_codes)
 
 
-def _on_codes(builder: Builder, op: Op, operands: Sequence[Value]) -> Sequence[Value] | None:
+def _on_codes(builder: Builder, op: Op, uses: Sequence[Value]) -> Sequence[Value] | None:
     if not any(_is_quantized(value.type) for value in (*op.operands, *op.results)):
         return None
     if op.name == "stablehlo.constant":
@@ -64,14 +64,10 @@ def _on_codes(builder: Builder, op: Op, operands: Sequence[Value]) -> Sequence[V
         """A reduction rounds only once, at its end, so its body runs on the widest floats."""
         return element if not isinstance(element, QuantizedType) else F64 if is_reduction else element.expressed
 
-    pairs = zip(operands, op.operands, strict=True)
-    reals = [_dequantize(builder, value, old.element, real(old.element)) for value, old in pairs]
+    pairs = zip(op.uses(), uses, strict=True)
+    values = {old: _dequantize(builder, new, old.element, real(old.element)) for old, new in pairs}
     in_floats = Retyping(real, _on_reals)
-    regions = []
-    for region in op.regions:
-        if any(_is_quantized(value.type) for value in region.captures()):
-            raise Error("the body of a quantized reduction may not capture a quantized value", op.location)
-        regions.append(in_floats.region(region, {}))
+    reals, regions = [values[old] for old in op.operands], [in_floats.region(each, values) for each in op.regions]
     if op.name in _CONVERSIONS:
         results: Sequence[Value] = [builder.convert(reals[0], real(op.result.element))]
     else:

@@ -87,17 +87,23 @@ def _combine_all(builder: Builder, stage: Stage, points: Sequence[Value], axes: 
     """The state of each kept point, in row-major order but in any shape."""
     if stage.order is Order.FOLD:
         return _fold(builder, stage, [_as_rows(builder, value, axes) for value in points])
-    if stage.order is Order.ANY and len(points) > 2:  # for separate reduces, XLA would store each one's input
+    # For many separate reduces, XLA would store the input of each.
+    if stage.order is Order.ANY and len(points) > 2 and not _mixes_precisions(points):
         return list(_reduce(builder, stage.combine, stage.identity, points, axes))
     state: dict[int, Value] = {}
     for part in split_parts(stage.combine):
         values: Sequence[Value] = [points[i] for i in part.positions]
-        if stage.order is Order.ANY or monoid_name(part.combine):
+        if (stage.order is Order.ANY or monoid_name(part.combine)) and not _mixes_precisions(values):
             values = _reduce(builder, part.combine, [stage.identity[i] for i in part.positions], values, axes)
         else:
             values = _pair_up(builder, part.combine, [_as_rows(builder, value, axes) for value in values])
         state.update(zip(part.positions, values, strict=True))
     return [state[i] for i in range(len(points))]
+
+
+def _mixes_precisions(values: Sequence[Value]) -> bool:
+    """XLA refuses a `reduce` of such inputs."""
+    return len({value.element for value in values if value.element.kind in Kind.FLOAT | Kind.COMPLEX}) > 1
 
 
 def _reduce(

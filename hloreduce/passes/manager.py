@@ -24,6 +24,7 @@ from hloreduce.passes.lower_quantized import lower_quantized
 from hloreduce.passes.lower_to_xla import lower_to_xla
 from hloreduce.passes.order_keys import order_keys
 from hloreduce.passes.pack_indices import pack_indices
+from hloreduce.passes.windows import leave_windows
 
 Transform: TypeAlias = Callable[[Module], Module]
 
@@ -51,6 +52,7 @@ PASSES = {
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),
+    "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),

@@ -10,7 +10,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.types import ElementType, TensorType, TupleType, Type
 
-#: Given an op as it was and its new operands, returns its new results; or None if only its types change.
+#: Given an op as it was and the new values of its `uses()`, returns its new results; or None if only its types change.
 Special: TypeAlias = Callable[[Builder, Op, Sequence[Value]], Sequence[Value] | None]
 
 
@@ -30,9 +30,10 @@ class Retyping:
         values.update((argument, Value(self.type(argument.type))) for argument in old.arguments)
         for op in old.ops:
             builder.location = op.location
-            operands = [values.get(value, value) for value in op.operands]
-            results = self.special(builder, op, operands)
+            uses = [values.get(value, value) for value in op.uses()]
+            results = self.special(builder, op, uses)
             if results is None:
+                operands = uses[: len(op.operands)]
                 regions = [self.region(each, values) for each in op.regions]
                 results = builder.op(op.name, operands, [self.type(x.type) for x in op.results], op.attributes, regions)
             values.update(zip(op.results, results, strict=True))

@@ -137,20 +137,28 @@ def _rounded_to_bf16(builder: Builder, value: Value) -> Value:
 
 def _plus_zero(builder: Builder, value: Value) -> Value:
     """`value + 0.0`, which turns -0 into +0. XLA would drop the addition."""
-    bits = builder.bitcast(value, ELEMENT_TYPES[f"i{value.element.bits}"])
+    bits = _as_bits(builder, value)
     return builder.select(builder.compare("EQ", bits, bits.element.bounds[0]), 0.0, value)
 
 
 def _map(builder: Builder, region: Region, arguments: Sequence[Value], shape: tuple[int, ...]) -> tuple[Value, ...]:
     """Foreign ops have no form on whole tensors that we know of, so XLA applies the region point by point."""
+    # XLA refuses a map over floats of two precisions, so they enter as bits.
+    inputs = [
+        _as_bits(builder, x) if x.element in KERNEL_TYPES and x.element.kind is Kind.FLOAT else x for x in arguments
+    ]
     results: list[Value] = []
     for value in region.returns:
-        types, attributes = [TensorType(shape, value.element)], {"dimensions": tuple(range(len(shape)))}
-        inner = Builder(builder.location)
-        scalars = [Value(scalar(argument.element)) for argument in arguments]
-        body = inner.region(scalars, inner.inline(prune(replace(region, returns=(value,))), scalars))
-        results += builder.op("stablehlo.map", arguments, types, attributes, [body])
+        inner, scalars = Builder(builder.location), [Value(scalar(each.element)) for each in inputs]
+        elements = [inner.bitcast(bits, each.element) for bits, each in zip(scalars, arguments, strict=True)]
+        body = inner.region(scalars, inner.inline(prune(replace(region, returns=(value,))), elements))
+        attributes = {"dimensions": tuple(range(len(shape)))}
+        results += builder.op("stablehlo.map", inputs, [TensorType(shape, value.element)], attributes, [body])
     return tuple(results)
+
+
+def _as_bits(builder: Builder, value: Value) -> Value:
+    return builder.bitcast(value, ELEMENT_TYPES[f"i{value.element.bits}"])
 
 
 def _slice(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int, int]]) -> Value | None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import View
-from hloreduce.ir.rewrite import Rewriter
-from hloreduce.ir.types import TensorType
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import Kind, TensorType
 from hloreduce.library.combiners import identity_of
 from hloreduce.passes.analysis import monoid_name
 from hloreduce.passes.lower_to_xla import guarded
@@ -36,10 +36,6 @@ class Axis:
     high: int
     holes: int
 
-    @property
-    def overlaps(self) -> bool:
-        return self.count > 1 and (self.size - 1) * self.dilation >= self.stride
-
 
 @dataclass(frozen=True)
 class Window:
@@ -61,14 +57,18 @@ class Window:
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
+    @property
+    def overlaps(self) -> bool:
+        return any(axis.count > 1 and (axis.size - 1) * axis.dilation >= axis.stride for axis in self.axes)
+
     def form(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, by the fastest way that the body allows."""
-        is_small = self.size <= SHORT_WINDOW or not any(axis.overlaps for axis in self.axes)
+        is_small = self.size <= SHORT_WINDOW or not self.overlaps
         captures = len(reducer.inputs) > len(reducer.result_types)
         if is_small or captures or reducer.must_fold:
             return self.reduction(rewriter, reducer)
-        if self._is_scan(reducer):
-            return reducer.conclude(rewriter, self._scan(rewriter, reducer))
+        if self._is_scan() and self.suits_xla(reducer):
+            return self.leave(rewriter, reducer, "XLA takes a long scan in linear time")
         padded = [self._pad(rewriter, reducer, i) for i in range(len(reducer.inputs))]
         state: Sequence[Value] = [reducer.enter(rewriter, i, value) for i, value in enumerate(padded)]
         for number in reversed(range(len(self.axes))):  # innermost first keeps each window in row-major order
@@ -117,23 +117,45 @@ class Window:
                 state = combine(state, piece) if state else piece
         return state
 
-    def _is_scan(self, reducer: Reducer) -> bool:
-        """Whether this is a long cumulative sum, product or extremum, which XLA does in linear time."""
+    def suits_xla(self, reducer: Reducer) -> bool:
+        """Whether XLA's own op gives the right result: one simple body, no holes, and an init that never counts."""
         name, init = monoid_name(reducer.combine), reducer.inits[0]
-        long = [axis for axis in self.axes if axis.size > 1 or axis.low or axis.high]
-        if name is None or not isinstance(init, Dense) or len(long) != 1:
+        if name is None or not isinstance(init, Dense) or any(axis.holes for axis in self.axes):
             return False
-        (axis,) = long
+        return bool(init.array == identity_of(name, init.type.element).array)
+
+    def leave(self, builder: Builder, reducer: Reducer, reason: str) -> Sequence[Value]:
+        """The results, from XLA's own op."""
+        wide = reducer.enter(builder, 0, reducer.inputs[0])
+        type_ = TensorType(reducer.result_types[0].shape, wide.element)
+        identity = builder.literal(identity_of(monoid_name(reducer.combine) or "", wide.element))
+        attributes = {**self.op.attributes, LEFT_TO_XLA: reason}
+        state = builder.op(self.op.name, [wide, identity], [type_], attributes, [guarded(reducer.combine)])
+        return reducer.conclude(builder, state)
+
+    def _is_scan(self) -> bool:
+        """Whether the windows are the prefixes, or the suffixes, of one long axis."""
+        long = [axis for axis in self.axes if axis.size > 1 or axis.low or axis.high]
         return (
-            axis.size == axis.count >= _LONG_SCAN
-            and sorted((axis.low, axis.high)) == [0, axis.size - 1]
-            and all((each.stride, each.dilation, each.holes) == (1, 1, 0) for each in self.axes)
-            and bool(init.array == identity_of(name, init.type.element).array)
+            len(long) == 1
+            and long[0].size == long[0].count >= _LONG_SCAN
+            and sorted((long[0].low, long[0].high)) == [0, long[0].size - 1]
+            and all(axis.stride == axis.dilation == 1 for axis in self.axes)
         )
 
-    def _scan(self, builder: Builder, reducer: Reducer) -> Sequence[Value]:
-        wide = reducer.enter(builder, 0, reducer.inputs[0])
-        identity = builder.literal(identity_of(monoid_name(reducer.combine) or "", wide.element))
-        type_ = TensorType(reducer.result_types[0].shape, wide.element)
-        attributes = {**self.op.attributes, LEFT_TO_XLA: "XLA takes a long scan in linear time"}
-        return builder.op(self.op.name, [wide, identity], [type_], attributes, [guarded(reducer.combine)])
+
+def leave_windows(module: Module) -> Module:
+    """The `leave-windows` pass, for a sharded program: a view of overlapping windows cannot be split over devices."""
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name != "stablehlo.reduce_window" or not all(x.tensor.is_static for x in op.operands + op.results):
+            return None
+        window = Window.of(op)
+        if not window.overlaps or op.results[0].element.kind is Kind.QUANTIZED or not op.results[0].tensor.size:
+            return None
+        reducer = Reducer.of(op, rewriter, as_written=window.size <= SHORT_WINDOW)
+        if reducer is None or not window.suits_xla(reducer):
+            return None
+        return window.leave(rewriter, reducer, "XLA exchanges the edges of overlapping windows between devices")
+
+    return rewrite(module, rule)

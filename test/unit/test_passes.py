@@ -11,7 +11,7 @@ from hloreduce import ir, passes
 from hloreduce.ir.attributes import Dense, Symbol
 from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.reduction import REDUCTION, View
-from hloreduce.ir.types import F32, I8, I32, UI8, TensorType, quantized, scalar
+from hloreduce.ir.types import F32, I1, I8, I32, UI8, TensorType, quantized, scalar
 from hloreduce.passes.views import read_view
 
 X = np.arange(6, dtype=np.float32)
@@ -60,6 +60,14 @@ def test_a_bad_pipeline_is_refused(pipeline, message):
     with pytest.raises(hloreduce.Error) as refusal:
         hloreduce.run_passes(SUM, pipeline)
     assert message in str(refusal.value)
+
+
+@pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.bool_])
+def test_check_reductions_passes_what_jax_prints(dtype):
+    functions = jnp.argmax, jnp.argmin, jnp.sum, jnp.prod, jnp.max, jnp.any, jnp.var, jnp.cumsum
+    module = lowered(lambda x: [function(x) for function in functions], X.astype(dtype))
+    assert hloreduce.run_passes(module, "check-reductions") is module
 
 
 def call_tree(depth, fan_out):
@@ -141,6 +149,30 @@ def test_bodies_with_captures_and_foreign_ops(backend):
     assert (shifted.tolist(), decimal, capped.tolist(), binary) == ((x.sum(1) + 405).tolist(), 1011, [39, 50], 0b11011)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_states_that_mix_precisions(backend):
+    def apart(b, *state):
+        return [b.apply("add", left, right) for left, right in zip(state[:3], state[3:], strict=True)]
+
+    def coupled(b, narrow, wide, other_narrow, other_wide):
+        peak = b.apply("maximum", wide, other_wide)
+        shares = [b.select(b.compare("EQ", key, peak), x, 0) for key, x in [(wide, narrow), (other_wide, other_narrow)]]
+        return [b.apply("add", *shares), peak]
+
+    def foreign(b, left, right):
+        return b.op("chlo.next_after", [b.apply("add", left, right)] * 2, [left.type])
+
+    def body(b, narrow, wide, whole):
+        return [
+            *reduce(b, apart, [narrow, wide, whole], [0, 0, 0], [0]),
+            *reduce(b, coupled, [narrow, wide], [0, -np.inf], [0]),
+            *reduce(b, foreign, [narrow], [0], [0], [wide.element]),
+        ]
+
+    arrays = [np.ones(100, np.float32), np.arange(100.0) % 10, np.arange(100, dtype=np.int32)]
+    assert run(program(arrays, body), arrays, backend) == [100, 450, 4950, 10, 9, 100]
+
+
 def test_a_reduction_in_a_loop_gets_its_kernel():
     def function(x):
         return jax.lax.fori_loop(0, 3, lambda i, total: total + jnp.var(x * total, 0), jnp.ones(5))
@@ -173,6 +205,50 @@ def test_a_quantized_reduce_rounds_once(backend):
 
     codes = np.uint8([[129] * 38, [255] * 19 + [1] * 19, [255] * 38])
     assert run(program([codes], body), [codes], backend)[0].tolist() == [7, -2, 127]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_quantized_body_may_capture(backend):
+    type_ = quantized(I8, F32, (0.5,), (1,))
+
+    def body(b, codes, floor):
+        floor = b.bitcast(floor, type_)
+
+        def at_least(inner, left, right):
+            return [inner.apply("maximum", inner.apply("maximum", left, right), floor)]
+
+        init = b.literal(Dense.splat(-128, scalar(type_)))
+        return [b.bitcast(*reduce(b, at_least, [b.bitcast(codes, type_)], [init], [1]), I8)]
+
+    arrays = [np.int8([[1, 2, 3], [4, 9, 6]]), np.array(5, np.int8)]
+    assert run(program(arrays, body), arrays, backend)[0].tolist() == [5, 9]
+
+
+def test_windows_left_to_xla_give_the_same_bits():
+    def function(x):
+        pairs = (jax.lax.add, 0.0), (jax.lax.max, -np.inf), (jax.lax.add, 10.0)
+        return [jax.lax.reduce_window(x, np.float16(init), op, (3, 3), (2, 1), "SAME") for op, init in pairs]
+
+    x = np.random.default_rng(0).standard_normal((9, 70)).astype(np.float16)
+    x[0, 0], x[4:] = np.nan, -0.0
+    module = lowered(function, x)
+    left = hloreduce.run_passes(module, "inline,canonicalize,leave-windows,tuned")
+    assert [names(left).count(name) for name in ("stablehlo.reduce_window", REDUCTION)] == [2, 1]
+    for actual, expected in zip(run(left, [x], "tuned"), run(module, [x], "reference"), strict=True):
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_bitcasts_between_words_and_their_bits(backend):
+    def body(b, words, bits):
+        types = TensorType((2, 8), I1), TensorType((2,), F32)
+        return [b.op("stablehlo.bitcast_convert", [x], [t])[0] for x, t in zip((words, bits), types, strict=True)]
+
+    words, floats = np.int8([-2, 37]), np.float32([-1.5, 3e7])
+    bits = [np.unpackbits(x.view(np.uint8), bitorder="little").reshape(2, -1).view(bool) for x in (words, floats)]
+    unpacked, packed = run(program([words, bits[1]], body), [words, bits[1]], backend)
+    assert_same(unpacked, bits[0])
+    assert_same(packed, floats)
 
 
 def attention(q, k, v):
