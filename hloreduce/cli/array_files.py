@@ -81,6 +81,8 @@ def _map(file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...], order: Li
     """The array at the file's position, which moves past it."""
     start, size = file.tell(), math.prod(shape) * dtype.itemsize
     array = np.asarray(np.memmap(file, dtype, "r", start, shape, order)) if size else np.empty(shape, dtype)
+    if dtype == np.bool_ and array.view(np.uint8).max(initial=0) > 1:
+        raise Error("an i1 takes one byte that is 0 or 1, but the file has other bytes")
     file.seek(start + size)
     return array
 

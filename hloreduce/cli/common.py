@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import stat
@@ -17,6 +18,9 @@ from hloreduce.ir.diagnostics import Error, ProgramWarning
 
 def run_main(body: Callable[[], int]) -> int:
     """Run a tool and return its exit status. An `Error` is printed; a closed pipe or Ctrl-C ends it quietly."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - it was closed before we started
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may hold what the locale cannot spell
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Warning | str, *details: Any) -> None:

@@ -195,11 +195,17 @@ def test_remarks_and_timings_stay_out_of_the_results(command, backend, monkeypat
     assert re.fullmatch(r"a.mlir:3:\d+: remark: .*\nbenchmark @sum: median .* over 3 calls.*\n", done.err)
 
 
-def test_a_missing_gpu_is_named(tmp_path):
+def test_a_missing_gpu_is_named():
     arguments = [COMMAND, "-", "--input=3xf32", "--device=gpu"]
     environment = {**os.environ, "JAX_PLATFORMS": "cpu"}
     done = subprocess.run(arguments, input=summation(), capture_output=True, text=True, env=environment)
     assert done.returncode == 1 and "install" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_name_that_the_locale_cannot_spell():
+    text, environment = 'func.func @"\u2192"() { return }'.encode(), {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([COMMAND, "--backend=reference"], input=text, capture_output=True, env=environment)
+    assert (done.returncode, done.stdout) == (0, b"EXEC @\\u2192\n")
 
 
 def start(text, *arguments):

@@ -170,11 +170,12 @@ def test_bad_files(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([None]))
     np.save(tmp_path / "x.npy", np.ones(100))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
-    (tmp_path / "x.bin").write_bytes(bytes(12))
+    (tmp_path / "x.bin").write_bytes(bytes(range(12)))
     for text, message in [
         (f"@{tmp_path}/objects.npy", "items of type object"),
         (f"@{tmp_path}/cut.npy", "cut off"),
         (f"@{tmp_path}/x.bin", "raw bytes need their type"),
+        (f"12xi1=@{tmp_path}/x.bin", "0 or 1"),
         (f"2xf32=@{tmp_path}/x.bin", "takes 8 bytes, but the file has 12"),
     ]:
         with pytest.raises(Error, match=message):
