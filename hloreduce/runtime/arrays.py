@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import Any
 
@@ -18,6 +19,12 @@ def check_backend(backend: object) -> None:
     if backend not in BACKENDS:
         hint = suggestion(str(backend), BACKENDS)
         raise Error(f"backend is {backend!r}; expected 'tuned', 'xla' or 'reference'{hint}")
+
+
+def load_jax() -> Any:
+    """Import JAX, once jaxlib's MLIR is whole. Two threads that imported them at once would leave both broken."""
+    importlib.import_module("hloreduce.syntax.jaxlib_bridge")
+    return importlib.import_module("jax")
 
 
 def is_jax(value: object) -> bool:
@@ -58,8 +65,7 @@ def _borrow(value: Any) -> Any:
         is_narrow = any(name in str(getattr(value, "dtype", "")) for name in ("bfloat16", "float8"))
         if value.__dlpack_device__()[0] in _DLPACK_HOST and not is_narrow:
             return np.from_dlpack(value)
-        import jax
-
+        jax = load_jax()
         # JAX, unlike NumPy, knows the narrow floats and the GPUs, but it takes only dense layouts.
         with jax.enable_x64(True):
             return jax.dlpack.from_dlpack(value.contiguous() if hasattr(value, "contiguous") else value)
@@ -69,8 +75,7 @@ def _borrow(value: Any) -> Any:
 
 def find_device(device: Any) -> Any:
     """The `jax.Device` that `device` stands for: itself, or the first local one of a platform."""
-    import jax
-
+    jax = load_jax()
     if isinstance(device, jax.Device):
         return device
     if device not in ("cpu", "gpu"):

@@ -212,7 +212,13 @@ def module_of_op(module: Module, op: Op) -> Module:
     """A module whose first function runs just `op`, on the distinct values of `op.uses()`."""
     builder = Builder(op.location)
     arguments = {value: Value(value.type) for value in op.uses()}
-    results = builder.clone(op, dict(arguments))
+    values = dict(arguments)
+    # XLA lets the region of a sort or a scatter capture constants, but not arguments.
+    captured = set(op.uses()[len(op.operands) :])
+    for other in module.walk() if captured else ():
+        if other.name == "stablehlo.constant" and other.result in captured:
+            builder.clone(other, values)
+    results = builder.clone(op, values)
     name = unused_name(module, target_of(op))
     function = Function(name, builder.region(arguments.values(), results), location=op.location)
     return isolate(replace(module, functions=(function, *module.functions)), name)

@@ -14,7 +14,7 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.types import DYNAMIC, ELEMENT_OF_DTYPE, Array, Kind, TensorType, TupleType, Type
 from hloreduce.runtime import checks, entry, remarks
-from hloreduce.runtime.arrays import as_array, check_backend, find_device, is_jax, is_tracer
+from hloreduce.runtime.arrays import as_array, check_backend, find_device, is_jax, is_tracer, load_jax
 
 if TYPE_CHECKING:
     from hloreduce.runtime.launch import Launcher
@@ -105,6 +105,7 @@ class Executable:
         listed, cpu = module.attributes.get("hloreduce.platforms"), entry.lapack_platform(module)
         if listed is None and cpu is None:
             return 0
+        load_jax()
         from hloreduce.runtime.launch import platform_names
 
         ours = platform_names("cpu" if self._backend == "reference" else self._device)
@@ -172,6 +173,7 @@ class Executable:
     def _runner(self, module: Module) -> Launcher | _Interpreter:
         if self._backend == "reference":
             return _Interpreter(module, self._exact)
+        load_jax()
         from hloreduce.runtime.launch import Launcher
 
         return Launcher(module, self._backend, self._device, self._exact)

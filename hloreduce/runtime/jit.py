@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hloreduce.ir.diagnostics import Error
-from hloreduce.runtime.arrays import as_array, check_backend, is_borrowed
+from hloreduce.runtime.arrays import as_array, check_backend, is_borrowed, load_jax
 
 
 def jit(fn: Callable[..., Any] | None = None, *, backend: str = "tuned", exact: bool = False, **options: Any) -> Any:
@@ -32,8 +32,7 @@ class Jitted:
     """A function under `hloreduce.jit`. It has the methods of one under `jax.jit`, and `explain`."""
 
     def __init__(self, fn: Callable[..., Any], backend: str, exact: bool, options: dict[str, Any]) -> None:
-        import jax
-
+        jax = load_jax()
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._backend, self._exact, self._options = fn, backend, exact, options
         self._jitted = jax.jit(_shared_stage(fn, backend, exact), **options)

@@ -66,7 +66,7 @@ class Launcher:
             if not is_jax(array) or is_tracer(array):
                 return is_tracer(array)
             if self._spread is not None:
-                return len(array.devices()) == self._spread.num_devices
+                return len(array.devices()) == len(self._spread.device_set)
             if self._device is None or array.devices() == {self._device}:
                 return True
             return self._any_of_platform and all(each.platform == self._device.platform for each in array.devices())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 import numbers
 import operator
@@ -30,7 +29,7 @@ from hloreduce.ir.named import (
 )
 from hloreduce.ir.nodes import Function, Module, Value
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, F32, F64, I1, I32, I64, ElementType, Kind, TensorType
-from hloreduce.runtime.arrays import as_array, check_backend, is_jax, is_tracer
+from hloreduce.runtime.arrays import as_array, check_backend, is_jax, is_tracer, load_jax
 
 Call: TypeAlias = Callable[..., Sequence[Any]]
 
@@ -105,10 +104,12 @@ def reduce(
 
 
 def _x64_is_on() -> bool:
-    if "jax" in sys.modules:
-        return bool(sys.modules["jax"].enable_x64.value)
-    # The reference back end gets by without importing JAX, unless JAX must read its setting.
-    return "JAX_ENABLE_X64" in os.environ and bool(importlib.import_module("jax").enable_x64.value)
+    setting = getattr(sys.modules.get("jax"), "enable_x64", None)
+    if setting is None:
+        if "jax" not in sys.modules and "JAX_ENABLE_X64" not in os.environ:
+            return False  # the reference back end gets by without importing JAX
+        setting = load_jax().enable_x64  # which waits, if another thread is halfway through importing it
+    return bool(setting.value)
 
 
 def _narrowed(arrays: list[Any], dtype: Any) -> tuple[list[Any], Any]:
@@ -228,6 +229,7 @@ def _compile(named: NamedReduction, backend: str, exact: bool) -> Call:
     module = module_of([named.input.tensor, *(value.tensor for value in named.operands.values())], body)
     if backend == "reference":
         return functools.partial(_interpret, module, exact)
+    load_jax()
     from hloreduce.runtime import named_rules, primitive
 
     twin = functools.partial(named_rules.in_jax_numpy, named)

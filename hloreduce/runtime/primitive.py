@@ -46,7 +46,7 @@ class Program:
     @staticmethod
     def of_lowered(module: Module, backend: str) -> Program:
         """The program of a module in the normal form, which needs no more passes."""
-        return Program(backend, False, module, _lowered=dict.fromkeys([("tuned", False), ("xla", False)], module))
+        return Program(backend, False, module, _lowered={(name, False): module for name in ("xla", "tuned", "sharded")})
 
     def __repr__(self) -> str:
         return f"<{self.backend}{', exact' if self.exact else ''}>"
@@ -58,9 +58,13 @@ class Program:
         )
 
     def lowered(self, pipeline: str, exact: bool) -> Module:
+        """The module after a pipeline: "xla", "tuned", or "sharded", which is "tuned" for several devices."""
         assert self.module is not None
         if (pipeline, exact) not in self._lowered:
-            module = passes.lower(self.module, pipeline, exact=exact)
+            module = self.module
+            if pipeline == "sharded" and not exact:
+                module = passes.run_passes(module, "inline,canonicalize,leave-windows")
+            module = passes.lower(module, "xla" if pipeline == "xla" else "tuned", exact=exact)
             self._lowered[pipeline, exact] = entry.isolate(module, self.module.functions[0].name)
         return self._lowered[pipeline, exact]
 
@@ -210,7 +214,7 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_
 
     site = placement.Site.of(ctx, program.backend, _bind_lowered)
     # XLA would split plain StableHLO over devices in its own way, without our promises.
-    pipeline = "tuned" if site.splits else program.backend
+    pipeline = "sharded" if site.splits else program.backend
     module = program.lowered(pipeline, exact)
     if (lines := _remarks.get()) is not None:
         by_xla = remarks.for_each_reduction(program.module, f"xla: {placement.XLA_BACK_END}")

@@ -169,6 +169,15 @@ def test_views_loops_and_gradients_move_only_states():
         assert_close(result, expected)
 
 
+def test_overlapping_windows_exchange_only_their_edges():
+    def function(x):
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (3, 3), (2, 2), "SAME"), x.cumsum(0)
+
+    results = run(hloreduce.jit(function), shard(X, None, "b"), most=16)
+    for result, expected in zip(results, jax.jit(function)(X), strict=True):
+        assert_close(result, expected)
+
+
 def test_shard_map_inside_and_outside():
     def local(x):
         return x.sum(1, keepdims=True) + hloreduce.reduce(x, "max", 1, keepdims=True)

@@ -204,6 +204,22 @@ def test_reductions_inside_a_loop_get_kernels():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_a_comparator_may_capture_a_constant(backend):
+    text = """func.func @main(%x: tensor<3xi32>) -> tensor<3xi32> {
+      %ten = stablehlo.constant dense<10> : tensor<i32>
+      %r = "stablehlo.sort"(%x) ({
+      ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %left = stablehlo.remainder %a, %ten : tensor<i32>
+        %right = stablehlo.remainder %b, %ten : tensor<i32>
+        %less = stablehlo.compare LT, %left, %right : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %less : tensor<i1>
+      }) {dimension = 0 : i64} : (tensor<3xi32>) -> tensor<3xi32>
+      return %r : tensor<3xi32>
+    }"""
+    assert compiled(text, backend=backend)([9, 31, 25]).tolist() == [31, 25, 9]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_dynamic_shapes_follow_the_inputs(backend):
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2*b, 3"), np.float32)
     means = compiled(jax.export.export(jax.jit(lambda x: x.mean(0)))(shape).mlir_module(), backend=backend)

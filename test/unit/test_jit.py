@@ -338,6 +338,21 @@ def test_memory_stays_flat_over_many_calls():
     assert sizes[1] - sizes[0] < 2_000_000  # 20 bytes a call
 
 
+def test_threads_may_race_to_the_first_call_of_a_process(fresh_python):
+    script = """
+        import sys, numpy as np, hloreduce
+        from concurrent.futures import ThreadPoolExecutor
+        x = np.ones((2, 3), np.float32)
+        calls = [
+            lambda: hloreduce.jit(lambda x: x.sum())(x),
+            lambda: hloreduce.reduce(x, "sum"),
+            lambda: hloreduce.compile(hloreduce.parse(sys.argv[1]))(x),
+        ]
+        print({result.item() for result in ThreadPoolExecutor(9).map(lambda call: call(), calls * 3)})
+    """
+    assert fresh_python(script, jax.jit(lambda x: x[::-1].sum()).lower(X[:2, :3]).as_text()) == "{6.0}\n"
+
+
 def test_no_global_setting_changes(fresh_python):
     script = """
         import os, jax, numpy as np
