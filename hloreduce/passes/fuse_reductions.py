@@ -89,11 +89,11 @@ class _Merger:
             if finer is not None and self._takes_reduction(group, refine(reduction, finer), group is owner):
                 break
         else:
-            finer, group = reduction.sizes, Group(reduction, level + 1, op.location)
+            finer, group = reduction.sizes, Group(reduction, level + 1)
             self.items.append((group.level, group))
         if finer != group.sizes:
             group.refine(finer)
-        group.add_reduction(refine(reduction, finer), op.results)
+        group.add_reduction(op, refine(reduction, finer))
         for source in inputs:
             self._readers.setdefault(source, []).append(group)
         return group

@@ -25,16 +25,29 @@ class _Member:
     state: tuple[Value, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class _Merged(Location):
+    """The location of the first of several reductions that became one op."""
+
+    others: tuple[Location, ...] = ()
+
+
+def source_locations(op: Op) -> tuple[Location | None, ...]:
+    """Where each of the reductions that `op` stands for was written."""
+    at = op.location
+    return (Location(at.file, at.line, at.column, at.source), *at.others) if isinstance(at, _Merged) else (at,)
+
+
 class Group:
     """Reductions over one box, and the elementwise ops on their results.
 
     `scalars` has, for each tensor that the group can give, its element at one kept point.
     """
 
-    def __init__(self, reduction: Reduction, level: int, location: Location | None) -> None:
+    def __init__(self, reduction: Reduction, level: int) -> None:
         self.sizes, self.dimensions = reduction.sizes, reduction.dimensions
         self.level = level
-        self.location = location
+        self.locations: list[Location] = []
         self.scalars: dict[Value, Value] = {}
         self.results: list[Value] = []
         self.ops: list[Op] = []
@@ -62,8 +75,9 @@ class Group:
         self.sizes, self.dimensions = finer, refine_axes(self.dimensions, self.sizes, finer)
         self._known = {_key(op): op.result for op in self.ops}
 
-    def add_reduction(self, reduction: Reduction, results: Sequence[Value]) -> None:
+    def add_reduction(self, op: Op, reduction: Reduction) -> None:
         """Each stage joins the first one that has its order, among those that run after all that it reads."""
+        self.locations += filter(None, source_locations(op))
         carried: tuple[Value, ...] = ()
         for stage in reduction.stages:
             terms = self._inline(stage.map, carried)
@@ -75,8 +89,8 @@ class Group:
             self.stages[place].append(_Member(stage, terms, state))
             self._after.update(dict.fromkeys(state, place + 1))
             carried = self._inline(stage.finish, state + carried)
-        self.scalars.update(zip(results, carried, strict=True))
-        self.results += results
+        self.scalars.update(zip(op.results, carried, strict=True))
+        self.results += op.results
 
     def add_consumer(self, op: Op) -> None:
         """Take in an elementwise op whose result has an element for each kept point."""
@@ -112,7 +126,10 @@ class Group:
                 members[0].stage.order,
             )
             stages.insert(0, stage)
-        builder = Builder(self.location)
+        builder = Builder(self.locations[0] if self.locations else None)
+        if len(self.locations) > 1:
+            at, *others = self.locations
+            builder.location = _Merged(at.file, at.line, at.column, at.source, tuple(others))
         Reduction(self.sizes, self.dimensions, tuple(stages), tuple(value.tensor for value in results)).build(builder)
         return replace(builder.ops[0], results=tuple(results))
 

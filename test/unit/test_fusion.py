@@ -9,6 +9,7 @@ import pytest
 from pass_support import affine, assert_same, jax_argmax, program, reduce, run
 
 import hloreduce
+from hloreduce import passes
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.types import I32, TensorType
 
@@ -64,6 +65,11 @@ def test_chained_stages_treat_special_values_as_two_passes_do(function):
     x[0] = 2.0**26
     module, _ = tuned(function, x)
     assert_same(*run(module, [x], "tuned"), *run(module, [x], "reference"))
+
+
+def test_a_merged_op_remembers_each_of_its_reductions():
+    module, (op,) = tuned(lambda x: (x.sum(1), x.max(1)), np.ones((8, 16), np.float32))
+    assert passes.source_locations(op) == tuple(op.location for op in module.walk() if op.name == "stablehlo.reduce")
 
 
 def test_gradient_of_a_maximum_finds_the_maximum():
