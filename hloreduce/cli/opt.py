@@ -136,7 +136,7 @@ def _show_kernels(module: Module, part: str) -> str:
     for op in module.walk():
         if op.name == REDUCTION:
             reduction = Reduction.of(op)
-            reason = reduction.xla_reason or cpu.unsupported(reduction)
+            reason = cpu.unsupported(reduction)
             summary = f"xla: {reason}" if reason else f"kernel: {cpu.choose_schedule(reduction)}"
             pieces.append(f"{comment}{op.location}: {summary}\n")
             if not reason and part != "schedule":

@@ -81,7 +81,7 @@ class Region:
     def structure(self, numbers: dict[Value, Hashable] | None = None) -> Hashable:
         """A key that is equal for regions that differ only in locations and in the identity of their own values.
 
-        A captured value stands for itself, unless `numbers` gives it a name.
+        A captured value stands for itself. `numbers` names the values of the regions around a nested one.
         """
         names = {} if numbers is None else numbers
 

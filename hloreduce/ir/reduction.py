@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Dense
@@ -92,16 +92,12 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Reduction:
-    """A `hloreduce.reduction` op, taken apart. `dimensions` ascend.
-
-    `xla_reason`, if set, says why the op is better left to XLA than given a kernel.
-    """
+    """A `hloreduce.reduction` op, taken apart. `dimensions` ascend."""
 
     sizes: tuple[int, ...]
     dimensions: tuple[int, ...]
     stages: tuple[Stage, ...]
     result_types: tuple[TensorType, ...]
-    xla_reason: str | None = None
 
     @staticmethod
     def of(op: Op) -> Reduction:
@@ -112,7 +108,7 @@ class Reduction:
             for i, (identity, order) in enumerate(laws)
         )
         types = tuple(result.tensor for result in op.results)
-        return Reduction(op.attributes["sizes"], op.attributes["dimensions"], stages, types, op.attributes.get("xla"))
+        return Reduction(op.attributes["sizes"], op.attributes["dimensions"], stages, types)
 
     def build(self, builder: Builder) -> tuple[Value, ...]:
         """Append the op and return its results."""
@@ -122,8 +118,6 @@ class Reduction:
             "orders": ArrayAttr(tuple(stage.order.value for stage in self.stages)),
             "identities": ArrayAttr(tuple(ArrayAttr(stage.identity) for stage in self.stages)),
         }
-        if self.xla_reason is not None:
-            attributes["xla"] = self.xla_reason
         return builder.op(REDUCTION, (), self.result_types, attributes, self.regions)
 
     @property
@@ -143,11 +137,3 @@ class Reduction:
     def sources(self) -> tuple[Value, ...]:
         """The tensors that the regions load from, in order of first use: a kernel's arguments."""
         return tuple(dict.fromkeys(value for region in self.regions for value in region.captures()))
-
-    def structure(self) -> Hashable:
-        """A key that is equal for reductions that do the same thing to their `sources`."""
-        sources = self.sources
-        names: dict[Value, Hashable] = {source: (i, source.type) for i, source in enumerate(sources)}
-        regions = tuple(region.structure(dict(names)) for region in self.regions)
-        laws = tuple((stage.identity, stage.order) for stage in self.stages)
-        return self.sizes, self.dimensions, regions, laws, self.result_types

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from hloreduce.ir.builder import Builder
+from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Region, Value
 
 
@@ -55,11 +56,18 @@ def rewrite_region(region: Region, rule: Rule) -> Region:
             if results is None:
                 rewriter.ops.append(op)
             else:
+                _check_types(op, results)
                 replaced.update(zip(op.results, results, strict=True))
         returns = tuple(replaced.get(value, value) for value in region.returns)
         return replace(region, ops=tuple(rewriter.ops), returns=returns)
 
     return visit(region)
+
+
+def _check_types(op: Op, replacements: Sequence[Value]) -> None:
+    if [value.type for value in replacements] != [value.type for value in op.results]:
+        given, wanted = (", ".join(str(value.type) for value in values) for values in (replacements, op.results))
+        raise Error(f"a rule replaced '{op.name}' by ({given}); expected ({wanted})", op.location)
 
 
 def prune(region: Region, has_effect: Callable[[Op], bool] = lambda op: False) -> Region:

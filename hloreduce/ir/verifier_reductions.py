@@ -164,8 +164,6 @@ def _verify_stage_attributes(op: Op) -> None:
         parts = identity.items if isinstance(identity, ArrayAttr) else ()
         if not parts or not all(isinstance(part, Dense) and _is_scalar(part.type) for part in parts):
             raise Error("the identity of a stage is a list of literals of rank 0", op.location)
-    if not isinstance(op.attributes.get("xla", ""), str):
-        raise Error("the attribute 'xla' of a reduction must be a string", op.location)
 
 
 def _verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None, still: tuple[int, ...]) -> None:

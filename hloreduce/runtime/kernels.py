@@ -26,7 +26,7 @@ _registering = threading.Lock()
 
 def obstacle(reduction: Reduction) -> str | None:
     """Why `reduction` gets no kernel even on a CPU."""
-    return reduction.xla_reason or _ffi_problem() or cpu.unsupported(reduction)
+    return _ffi_problem() or cpu.unsupported(reduction)
 
 
 def describe(reduction: Reduction, reason: str | None) -> str:

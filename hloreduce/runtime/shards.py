@@ -229,7 +229,7 @@ class _Shard:
     ) -> Sequence[Value]:
         shape = [size for axis, size in enumerate(sizes) if axis not in dimensions] if shape is None else shape
         types = tuple(TensorType(tuple(shape), value.element) for value in stages[-1].finish.returns)
-        reduction = Reduction(tuple(sizes), tuple(dimensions), tuple(stages), types, self._whole.xla_reason)
+        reduction = Reduction(tuple(sizes), tuple(dimensions), tuple(stages), types)
         return reduction.build(self.builder)
 
     def _shape(self, axes: Iterable[int]) -> tuple[int, ...]:

@@ -97,9 +97,9 @@ func.func @attributes(%x: !row) -> !row {
 
 // CHECK-LABEL: @normal_form
 func.func @normal_form(%x: tensor<2x4xf32>) -> tensor<2xf32> {
-  // CHECK-NEXT: hloreduce.reduction sizes = [2, 4], dimensions = [1] {xla = "a reason"} -> (tensor<2xf32>)
+  // CHECK-NEXT: hloreduce.reduction sizes = [2, 4], dimensions = [1] {note = "kept"} -> (tensor<2xf32>)
   // CHECK-NEXT: stage order = kept, identity = [dense<0> : tensor<i32>]
-  %0 = hloreduce.reduction sizes = [2, 4], dimensions = [1] {xla = "a reason"} -> (tensor<2xf32>)
+  %0 = hloreduce.reduction sizes = [2, 4], dimensions = [1] {note = "kept"} -> (tensor<2xf32>)
     stage order = kept, identity = [dense<0> : tensor<i32>]
     map() {
       // CHECK: hloreduce.index offset = 1, strides = [0, 1] : tensor<i32>

@@ -85,6 +85,13 @@ def call_tree(depth, fan_out):
     return Module((leaf, *(Function(f"f{i + 1}", body(f"f{i}"), public=i + 1 == depth) for i in range(depth))))
 
 
+@pytest.mark.parametrize("replacement", [lambda b: [], lambda b: [b.constant(0, I32)]])
+def test_a_rule_must_keep_the_types_of_what_it_replaces(replacement):
+    module = hloreduce.parse(jax.jit(jnp.negative).lower(np.float32(1)).as_text())
+    with pytest.raises(hloreduce.Error, match=r":3:.* replaced 'stablehlo.negate' by .*; expected \(tensor<f32>\)"):
+        ir.rewrite(module, lambda op, b: replacement(b))
+
+
 def test_inlining_follows_a_chain_deeper_than_pythons_stack():
     assert names(passes.PASSES["inline"].run(call_tree(3000, 1))) == ["stablehlo.negate"] * 3001
 

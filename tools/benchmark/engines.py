@@ -90,7 +90,7 @@ class Hloreduce(Jax):
 
         module = passes.lower(hloreduce.parse(_program_text(case)), "tuned")
         reductions = [Reduction.of(op) for op in module.walk() if op.name == REDUCTION]
-        with_kernel = [each for each in reductions if each.xla_reason is None and cpu.unsupported(each) is None]
+        with_kernel = [each for each in reductions if cpu.unsupported(each) is None]
         return [timing.seconds_of(functools.partial(cpu.compile_kernel, each)) for each in with_kernel]
 
     def __init__(self, device: str) -> None:
