@@ -50,7 +50,8 @@ class Host:
     def take_in(self, ctx: mlir.LoweringRuleContext, guest: Module, arguments: Sequence[Any]) -> Sequence[Any] | None:
         """Put a placeholder for the first function of `guest`, if its body alone can later stand there."""
         body = guest.functions[0].body
-        is_quantized = any(value.element.kind is Kind.QUANTIZED for value in body.arguments + body.returns)
+        tensors = [leaf for value in body.arguments + body.returns for leaf in entry.tensor_types(value.type)]
+        is_quantized = any(tensor.element.kind is Kind.QUANTIZED for tensor in tensors)
         if is_quantized or guest.declarations or entry.reachable(guest, [body]):
             return None
         self.guests.append(body)

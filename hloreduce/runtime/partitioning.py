@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,12 +11,14 @@ import jax
 import numpy as np
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
 from jax.extend.sharding import GSPMDSharding
+from jax.interpreters import mlir
 from jaxlib.xla_client import OpSharding
 
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Module, Value
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.runtime.align import align
+from hloreduce.runtime.embed import capture
 from hloreduce.runtime.shards import Tiling, shard_module
 
 
@@ -24,14 +27,11 @@ def can_split(reduction: Reduction) -> bool:
 
 
 def emit(
-    builder: Builder,
-    reduction: Reduction,
-    call: Callable[..., Sequence[Any]],
-    capture: Callable[[Callable[..., Sequence[Any]], Sequence[Any]], Module],
+    ctx: mlir.LoweringRuleContext, builder: Builder, reduction: Reduction, backend: str, call: Callable[..., Any]
 ) -> list[Value]:
     """Append an op that XLA replaces by a program for each device, once it has worked out the shardings.
 
-    `call(module, *arrays)` runs a module under a trace, and `capture(function, avals)` has JAX lower a function.
+    `call(module, backend, *arrays)` runs a module under a trace.
     """
     aligned = align(builder, reduction)
     whole, operand_axes = aligned.reduction, list(aligned.axes.values())
@@ -40,28 +40,30 @@ def emit(
     is_fold = any(stage.order is Order.FOLD for stage in whole.stages)
     unsplit = [axis for axis in whole.dimensions if whole.sizes[axis] > 1][1:] if is_fold else []
 
-    def on_tiles(tiling: Tiling) -> Callable[..., Sequence[Any]]:
-        module = shard_module(aligned, tiling)
-        return lambda *arrays: tuple(call(module, *arrays))
+    def running(module: Module) -> Callable[..., Sequence[Any]]:
+        return lambda *arrays: tuple(call(module, backend, *arrays))
 
     def partition(mesh: Any, operands: Sequence[Any], results: Sequence[Any]) -> Any:
         arrays = sorted(zip(operands, operand_axes, strict=True), key=lambda pair: -pair[0].size)
         arrays += zip(results, result_axes, strict=True)
         devices, tiling = _choose_tiling(len(whole.sizes), [(a.sharding, axes) for a, axes in arrays], unsplit)
         shardings = [tuple(_sharding(devices, tiling, axes) for axes in each) for each in (result_axes, operand_axes)]
-        return mesh, on_tiles(tiling), *shardings
+        return mesh, running(shard_module(aligned, tiling)), *shardings
 
     def factors(mappings: Sequence[Sequence[int]]) -> tuple[ArrayMapping, ...]:
         return tuple(ArrayMapping(*(f"a{axis}" for axis in axes)) for axes in mappings)
 
     read = tuple(f"a{axis}" for axis in whole.dimensions if any(axis in axes for axes in operand_axes))
     rule = SdyShardingRule(factors(operand_axes), factors(result_axes), reduction_factors=read)
-    function = custom_partitioning(on_tiles(Tiling(np.zeros((1, len(whole.sizes)), np.int64))))
+    uncut = shard_module(aligned, Tiling(np.zeros((1, len(whole.sizes)), np.int64)))
+    function = custom_partitioning(running(uncut))
     function.def_partition(partition, decode_shardings=False, sharding_rule=rule)
     with jax.enable_x64(True):
-        captured = capture(function, [jax.core.ShapedArray(value.shape, value.element.dtype) for value in aligned.axes])
+        captured = capture(ctx, function, [jax.core.ShapedArray(x.shape, x.element.dtype) for x in aligned.axes])
     (op,) = (op for op in captured.functions[0].body.ops if op.name == "stablehlo.custom_call")
-    results = builder.op(op.name, aligned.axes, whole.result_types, op.attributes)
+    # The op holds only the address of `partition`, so JAX's cache on disk could take one reduction for another.
+    digest = hashlib.sha256(f"{backend}\n{uncut}".encode()).hexdigest()
+    results = builder.op(op.name, aligned.axes, whole.result_types, {**op.attributes, "hloreduce.digest": digest})
     return [builder.reshape(value, type_.shape) for value, type_ in zip(results, reduction.result_types, strict=True)]
 
 

@@ -16,8 +16,8 @@ from jax.interpreters import mlir
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.passes import LEFT_TO_XLA
-from hloreduce.runtime import embed, entry, kernels, partitioning
+from hloreduce.passes import LEFT_TO_XLA, source_locations
+from hloreduce.runtime import entry, kernels, partitioning
 from hloreduce.runtime.remarks import REDUCTIONS, Remark
 
 XLA_BACK_END = "the back end is xla"
@@ -75,20 +75,20 @@ class Site:
                 return None
             reduction = Reduction.of(op)
             if self.splits and op.results[0] not in per_device and partitioning.can_split(reduction):
-                call = lambda module, *arrays: self.call(module, self.backend, *arrays)  # noqa: E731
-                return partitioning.emit(builder, reduction, call, functools.partial(embed.capture, self.ctx))
+                return partitioning.emit(self.ctx, builder, reduction, self.backend, self.call)
             return kernels.emit(builder, reduction, self.reason or per_device.get(op.results[0]))
 
         return rewrite(module, rule)
 
     def remarks(self, module: Module) -> list[Remark]:
-        per_device, found = self._per_device(module), []
+        per_device = self._per_device(module)
+        found: list[Remark] = []
         for op in module.walk():
             if op.name == REDUCTION:
                 message = kernels.describe(Reduction.of(op), self.reason or per_device.get(op.results[0]))
                 if self.splits and op.results[0] not in per_device:
                     message += "; on each device's shard"
-                found.append((op.location, message))
+                found += [(location, message) for location in source_locations(op)]
             elif LEFT_TO_XLA in op.attributes:
                 found.append((op.location, f"xla: {op.attributes[LEFT_TO_XLA]}"))
             elif op.name in REDUCTIONS:

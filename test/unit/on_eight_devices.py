@@ -178,6 +178,14 @@ def test_overlapping_windows_exchange_only_their_edges():
         assert_close(result, expected)
 
 
+def test_the_text_that_jax_caches_by_tells_reductions_apart():
+    def text(kind):
+        lowered = jax.jit(lambda x: hloreduce.reduce(x, kind, 1)).lower(shard(X, None, "b"))
+        return re.sub(r'backend_config = "\d+"', "", lowered.as_text())
+
+    assert text("max") == text("max") != text("min")
+
+
 def test_shard_map_inside_and_outside():
     def local(x):
         return x.sum(1, keepdims=True) + hloreduce.reduce(x, "max", 1, keepdims=True)

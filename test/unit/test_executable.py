@@ -120,6 +120,13 @@ def test_explain_has_one_remark_for_each_reduction():
     assert "remark: xla: " in narrow and "kernel" not in narrow
 
 
+@pytest.mark.cpu
+def test_reductions_that_share_a_kernel_each_have_a_remark():
+    text = dump(lambda x: (x.max(1), x.min(1)), X)
+    lines = [str(number) for number, line in enumerate(text.splitlines(), 1) if "stablehlo.reduce" in line]
+    assert re.findall(r":(\d+):\d+: remark: kernel", compiled(text).explain()) == lines
+
+
 def test_an_executable_works_inside_jit_and_vmap():
     sums = compiled(row_sums())
     assert jax.jit(lambda x: sums(x + 1) * 2)(X).tolist() == [12, 30]
