@@ -40,7 +40,10 @@ def test_a_pipeline_may_be_a_string_or_a_list_with_functions():
 
 
 def wrong_operand(module):
-    return ir.rewrite(module, lambda op, b: [b.constant(1, I32, (6,))] if op.name == "stablehlo.negate" else None)
+    def rule(op, b):
+        return b.op(op.name, [b.constant(1, I32, (6,))], [op.result.type]) if op.name == "stablehlo.negate" else None
+
+    return ir.rewrite(module, rule)
 
 
 @pytest.mark.parametrize(
