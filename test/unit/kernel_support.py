@@ -27,7 +27,7 @@ def stage(map_, monoid, finish=lambda b, *state: state, carried=(), order=Order.
     return Stage(*regions, monoid.identity, order)
 
 
-def reduction(sizes, axes, *stages):
+def reduction_of(sizes, axes, *stages):
     shape = tuple(size for axis, size in enumerate(sizes) if axis not in axes)
     types = tuple(TensorType(shape, value.element) for value in stages[-1].finish.returns)
     return Reduction(tuple(sizes), tuple(axes), stages, types)
@@ -54,6 +54,7 @@ def build(kind, x, sizes, axes, view=None):
             "add", b.apply("multiply", shift, later_scale), later_shift
         )
 
+    mix = pair(lambda b, left, right: [b.apply("add", b.apply("multiply", left, 31), right)], 7)
     match kind:
         case "sum":
             stages = [stage(lambda b: [element(b, I32)], simple_monoid("add", I32))]
@@ -67,8 +68,16 @@ def build(kind, x, sizes, axes, view=None):
             odd = lambda b: [b.apply("or", element(b, UI32), 1), position(b, UI32)]  # noqa: E731
             stages = [stage(odd, pair(compose, 1, 0), order=Order.KEPT)]
         case "hash":
-            mix = pair(lambda b, left, right: [b.apply("add", b.apply("multiply", left, 31), right)], 7)
             stages = [stage(lambda b: [element(b, UI32)], mix, order=Order.FOLD)]
+        case "mixed":
+            stages = [
+                stage(lambda b: [element(b, UI32)], mix, order=Order.FOLD),
+                stage(
+                    lambda b, _: [view.load(b, x), position(b)],
+                    first_extremum(x.element, I32, largest=True),
+                    carried=[scalar(UI32)],
+                ),
+            ]
         case "chain":
             stages = [
                 stage(lambda b: [element(b, I64)], simple_monoid("add", I64)),
@@ -78,7 +87,7 @@ def build(kind, x, sizes, axes, view=None):
                     carried=[scalar(I64)],
                 ),
             ]
-    return reduction(sizes, axes, *stages)
+    return reduction_of(sizes, axes, *stages)
 
 
 def compiled(reduction, schedule=None):

@@ -5,7 +5,7 @@ import itertools
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from kernel_support import reduction, run_kernel, source, stage
+from kernel_support import reduction_of, run_kernel, source, stage
 
 from hloreduce import reference
 from hloreduce.ir.builder import build_region
@@ -38,7 +38,7 @@ def evaluate(region, arrays):
         return b.inline(region, [View.row_major(sizes).load(b, value) for value in sources])
 
     return run_kernel(
-        reduction(sizes, (), stage(lambda b: [b.constant(0, I1)], simple_monoid("or", I1), finish)), *arrays
+        reduction_of(sizes, (), stage(lambda b: [b.constant(0, I1)], simple_monoid("or", I1), finish)), *arrays
     )
 
 

@@ -12,17 +12,19 @@ import llvmlite.binding as llvm
 import ml_dtypes
 import numpy as np
 import pytest
-from kernel_support import build, compiled, run_kernel, run_reference, source
+from kernel_support import build, compiled, reduction_of, run_kernel, run_reference, source, stage
 
-from hloreduce import Error
+import hloreduce
 from hloreduce.codegen import cpu
 from hloreduce.codegen.cpu.launcher import OFFSETS, launcher_llvm
 from hloreduce.codegen.cpu.machine import assembly
 from hloreduce.ir.reduction import View
+from hloreduce.ir.types import F32, UI32, scalar
+from hloreduce.library.combiners import simple_monoid
 
 SIZES = [1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 18, 32, 33, 81, 130, 257, 1000, 4095, 4096, 8193, 32769, 300001]
 DTYPES = [np.uint8, np.int8, np.int16, np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.bool_]
-KINDS = ["sum", "fsum", "max", "argmin", "affine", "hash", "chain"]
+KINDS = ["sum", "fsum", "max", "argmin", "affine", "hash", "chain", "mixed"]
 LAYOUTS = [
     ((70001,), (0,)),
     ((37, 5000), (1,)),
@@ -48,7 +50,7 @@ def random_view(rng, sizes):
 def random_case(seed):
     rng = np.random.default_rng(seed)
     kind, sizes = KINDS[seed % len(KINDS)], (math.inf,)
-    while math.prod(sizes) > (2000 if kind == "hash" else 600_000):
+    while math.prod(sizes) > (2000 if kind in ("hash", "mixed") else 600_000):
         sizes = tuple(int(size) for size in rng.choice(SIZES, rng.integers(1, 5)))
     axes = tuple(axis for axis in range(len(sizes)) if rng.random() < 0.5)
     view = random_view(rng, sizes) if rng.random() < 0.4 else View.row_major(sizes)
@@ -68,7 +70,7 @@ def float_sum(x, axes, **changes):
     return run_kernel(reduction, x, schedule=replace(cpu.choose_schedule(reduction), **changes))[0]
 
 
-@pytest.mark.parametrize("seed", range(210))
+@pytest.mark.parametrize("seed", range(200))
 def test_any_layout_matches_the_reference(seed, vector_cpu):
     reduction, x = random_case(seed)
     for actual, expected in zip(run_kernel(reduction, x), run_reference(reduction, x), strict=True):
@@ -119,7 +121,7 @@ def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
 
 def test_a_level_that_the_host_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v9")
-    with pytest.raises(Error, match="HLOREDUCE_CPU is 'x86-64-v9'"):
+    with pytest.raises(hloreduce.Error, match="HLOREDUCE_CPU is 'x86-64-v9'"):
         float_sum(noise((40,)), (0,))
 
 
@@ -129,6 +131,23 @@ def test_a_row_gives_the_same_bits_in_any_batch(row):
     whole = float_sum(x, axes)
     for count in (1, 3, 17):
         assert float_sum(x[-count:], axes).tobytes() == whole[-count:].tobytes()
+
+
+def test_a_row_of_an_outer_product_gives_the_same_bits_in_any_batch():
+    x, y = noise((40,)), noise((1000,))
+    row_sums = hloreduce.jit(lambda x, y: (x[:, None] * y).sum(1))
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert np.asarray(row_sums(x[:1], y)).tobytes() == np.asarray(row_sums(x, y))[:1].tobytes()
+
+
+def test_a_sum_beside_a_left_fold_keeps_its_tree():
+    x = np.full(1 << 20, 0.1, np.float32)
+    fold, total = (build(kind, value, x.shape, (0,)) for value in [source(x)] for kind in ("hash", "fsum"))
+    after_fold = stage(
+        lambda b, _: b.inline(total.stages[0].map, []), simple_monoid("add", F32), carried=[scalar(UI32)]
+    )
+    (result, _) = run_kernel(reduction_of(x.shape, (0,), fold.stages[0], after_fold), x)
+    np.testing.assert_allclose(result, x.sum(dtype=np.float64), rtol=1e-6)
 
 
 @pytest.mark.parametrize(("shape", "axes"), LAYOUTS)

@@ -132,20 +132,24 @@ def plan(reduction: Reduction, register_bytes: int) -> Schedule:
     """The schedule for a CPU with `register_bytes` of vector registers in all."""
     nest = Nest.of(reduction)
     work = _Work.of(reduction, nest)
-    rows, loops = _choose_layout(nest)
+    rows, loops = _choose_layout(nest, work)
     schedule = (_rows if rows else _columns)(nest, loops, work, register_bytes)
     for refine in (_choose_tile, _share_out, _choose_prefetch):
         schedule = refine(nest, loops, work, schedule)
     return schedule
 
 
-def _choose_layout(nest: Nest) -> tuple[bool, Loops]:
+def _choose_layout(nest: Nest, work: _Work) -> tuple[bool, Loops]:
     """Lay the lanes along whichever axes are nearest in memory."""
     unroll = bool(nest.reduced) and nest.reduced[-1].size <= SHORT_AXIS
     plain, packed = (Loops.of(nest, inner=inner, unroll=unroll) for inner in (False, True))
     along = spacing(plain.along, nest.streams)
     can_spread = nest.order is not Order.FOLD and plain.along.size > SHORT_AXIS
-    if can_spread and (not nest.kept or along < spacing(plain.across, nest.streams)):
+    # A row must round alike in any batch, so only an input that holds the whole batch has a say against it.
+    deciding = [s for s in nest.streams if not work.rounds or plain.along.stride(s.view) * plain.across.stride(s.view)]
+    if can_spread and (
+        not deciding or spacing(plain.along, deciding) < spacing(plain.across, deciding) or not nest.kept
+    ):
         return True, plain
     size = packed.inner.size
     if size >= LANES or size // math.gcd(size, LANES) > _MOST_VECTORS:
@@ -200,8 +204,6 @@ def _columns(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Sche
         most = max(1, min(most, UNROLL_COST * lanes // (_STREAMS * work.cost * least * inner)))
     steps = max(1, steps // unroll)
     block = max(1, min(min(steps, _STREAMS) // loops.along.size, loops.middle.size)), steps
-    if nest.order is Order.FOLD:
-        block = loops.middle.size, loops.along.size
     needed = ceil_div(width, least)
     vectors = 1 << min(4, most).bit_length() - 1 if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
     strip = least * vectors
