@@ -102,6 +102,8 @@ class Torch(Engine):
     title, packages, devices = "PyTorch", ("torch",), ("cpu", "gpu")
 
     def __init__(self, device: str) -> None:
+        # Unbound, its threads can end up spinning on one core, and the limit is then many times too slow.
+        os.environ.setdefault("OMP_PROC_BIND", "true")
         import torch
 
         super().__init__("cuda" if device == "gpu" else device)
