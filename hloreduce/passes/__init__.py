@@ -1,6 +1,6 @@
 """Functions from module to module, and the pipelines that lead to each back end."""
 
-from hloreduce.passes.groups import source_locations
+from hloreduce.passes.locations import source_locations
 from hloreduce.passes.lower_to_xla import lower_reduction
 from hloreduce.passes.manager import PASSES, PIPELINES, lower, run_passes
 from hloreduce.passes.views import LEFT_TO_XLA

@@ -14,6 +14,7 @@ from hloreduce.ir.ops import OPS, is_elementwise
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
 from hloreduce.ir.types import ELEMENT_TYPES, I1, TensorType
 from hloreduce.library.combiners import simple_monoid
+from hloreduce.passes.locations import merged_location
 
 _LARGEST_FOLDED = 1024
 
@@ -32,7 +33,8 @@ def canonicalize(module: Module) -> Module:
 
 def simplify(region: Region) -> Region:
     """Fold, share and prune. Values are shared within one region only, so no region gains a capture."""
-    known: dict[Hashable, Sequence[Value]] = {}
+    known: dict[Hashable, Op] = {}
+    twins: dict[Value, list[Op]] = {}  # the reductions that were dropped for the one with this first result
 
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
         if op.name not in OPS or op.name == "stablehlo.optimization_barrier" or op.name == "stablehlo.custom_call":
@@ -43,16 +45,25 @@ def simplify(region: Region) -> Region:
         if op.name == "stablehlo.bitcast_convert" and (spelt := _bitcast_of_truths(op, rewriter)):
             return [spelt]
         op = _respelled(op, rewriter)
-        results: Sequence[Value] = op.results
+        first = op
         if not has_effect(op):
             regions = tuple(each.structure() for each in op.regions)
             key = rewriter, op.name, op.operands, op.attributes, regions, tuple(result.type for result in op.results)
-            results = known.setdefault(key, op.results)
-        if results is op.results:
+            first = known.setdefault(key, op)
+        if first is op:
             rewriter.ops.append(op)
-        return results
+        elif op.regions:
+            twins.setdefault(first.results[0], []).append(op)
+        return first.results
 
-    return prune(rewrite_region(region, rule), has_effect)
+    def remember(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if not op.results or op.results[0] not in twins:
+            return None
+        rewriter.ops.append(replace(op, location=merged_location([op, *twins[op.results[0]]])))
+        return op.results
+
+    region = prune(rewrite_region(region, rule), has_effect)
+    return rewrite_region(region, remember) if twins else region
 
 
 def has_effect(op: Op) -> bool:

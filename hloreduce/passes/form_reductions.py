@@ -68,7 +68,8 @@ def _form(
     if not math.prod(sizes):
         inits = [reducer.init(rewriter, i) for i in range(len(reducer.result_types))]
         return [rewriter.broadcast(value, shape) for value in reducer.leave(rewriter, inits)]
-    if length == 1 and not normal:
+    # Any other init takes arithmetic, in which XLA would flush a subnormal.
+    if length == 1 and reducer.starts_from_identity and not normal:
         alone = [rewriter.reshape(x, shape) if x.shape else rewriter.broadcast(x, shape) for x in reducer.inputs]
         return reducer.conclude(rewriter, [reducer.enter(rewriter, i, value) for i, value in enumerate(alone)])
     if math.prod(sizes) >= _LONG_SPLAT and not normal and not reducer.must_fold:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.builder import Builder, clone_region
-from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import INDEX, LOAD, Reduction, Stage, View
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import scalar
 from hloreduce.passes.analysis import join_parts
 from hloreduce.passes.layouts import refine_axes, refine_op
+from hloreduce.passes.locations import merged_location
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,6 @@ class _Member:
     state: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Merged(Location):
-    """The location of the first of several reductions that became one op."""
-
-    others: tuple[Location, ...] = ()
-
-
-def source_locations(op: Op) -> tuple[Location | None, ...]:
-    """Where each of the reductions that `op` stands for was written."""
-    at = op.location
-    return (Location(at.file, at.line, at.column, at.source), *at.others) if isinstance(at, _Merged) else (at,)
-
-
 class Group:
     """Reductions over one box, and the elementwise ops on their results.
 
@@ -47,11 +34,11 @@ class Group:
     def __init__(self, reduction: Reduction, level: int) -> None:
         self.sizes, self.dimensions = reduction.sizes, reduction.dimensions
         self.level = level
-        self.locations: list[Location] = []
         self.scalars: dict[Value, Value] = {}
         self.results: list[Value] = []
         self.ops: list[Op] = []
         self.stages: list[list[_Member]] = []
+        self._joined: list[Op] = []
         self._known: dict[Hashable, Value] = {}
         self._after: dict[Value, int] = {}  # how many stages must have run before a scalar is known
         self._varying: set[Value] = set()  # the scalars that differ from one reduced point to the next
@@ -77,7 +64,7 @@ class Group:
 
     def add_reduction(self, op: Op, reduction: Reduction) -> None:
         """Each stage joins the first one that has its order, among those that run after all that it reads."""
-        self.locations += filter(None, source_locations(op))
+        self._joined.append(op)
         carried: tuple[Value, ...] = ()
         for stage in reduction.stages:
             terms = self._inline(stage.map, carried)
@@ -126,10 +113,7 @@ class Group:
                 members[0].stage.order,
             )
             stages.insert(0, stage)
-        builder = Builder(self.locations[0] if self.locations else None)
-        if len(self.locations) > 1:
-            at, *others = self.locations
-            builder.location = _Merged(at.file, at.line, at.column, at.source, tuple(others))
+        builder = Builder(merged_location(self._joined))
         Reduction(self.sizes, self.dimensions, tuple(stages), tuple(value.tensor for value in results)).build(builder)
         return replace(builder.ops[0], results=tuple(results))
 

@@ -11,8 +11,8 @@ from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage, View
 from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.types import I1, I32, I64, UI32, UI64, Kind, scalar
-from hloreduce.library.combiners import first_extremum, identity_of, simple_monoid
-from hloreduce.passes.analysis import Part, assumed_laws, join_parts, monoid_name, split_parts
+from hloreduce.library.combiners import first_extremum, simple_monoid
+from hloreduce.passes.analysis import Part, assumed_laws, join_parts, split_parts
 from hloreduce.passes.canonicalize import simplify
 from hloreduce.passes.extremum import Extremum, rising_index
 from hloreduce.passes.reducer import Reducer
@@ -98,8 +98,7 @@ class _Maker:
     def fold(self) -> _Piece:
         """A body that may not be re-bracketed meets its init at the first point."""
         whole = Part(tuple(range(len(self.reducer.inits))), self.reducer.combine)
-        name, init = monoid_name(whole.combine), self.reducer.inits[0]
-        if name is not None and isinstance(init, Dense) and init.array == identity_of(name, init.type.element).array:
+        if self.reducer.starts_from_identity:
             return replace(self.general(whole), order=Order.FOLD)  # such an init does the same at either end
 
         def map_(builder: Builder) -> list[Value]:

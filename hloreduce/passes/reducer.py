@@ -12,7 +12,8 @@ from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import View
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import F32, ElementType, Kind, TensorType
-from hloreduce.passes.analysis import find_fault, split_parts
+from hloreduce.library.combiners import identity_of
+from hloreduce.passes.analysis import find_fault, monoid_name, split_parts
 from hloreduce.passes.canonicalize import scalar_constant, simplify
 from hloreduce.passes.order_types import only_selects
 from hloreduce.passes.retype import Retyping
@@ -54,6 +55,14 @@ class Reducer:
         # A body with foreign ops cannot be searched, so it is given no more freedom than a broken one.
         must_fold = as_written or fault is not None or not reference.can_evaluate(combine)
         return Reducer(combine, (*op.operands[:count], *captured), tuple(inits), elements, types, fault, must_fold)
+
+    @property
+    def starts_from_identity(self) -> bool:
+        """Whether the body is one simple op, and the init its identity, but perhaps for the sign of a zero."""
+        name, init = monoid_name(self.combine), self.inits[0]
+        if name is None or not isinstance(init, Dense):
+            return False
+        return bool(init.array == identity_of(name, init.type.element).array)
 
     def enter(self, builder: Builder, position: int, value: Value) -> Value:
         """An input or an init, in the type that accumulates."""

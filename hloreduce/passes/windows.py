@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import View
@@ -119,10 +118,7 @@ class Window:
 
     def suits_xla(self, reducer: Reducer) -> bool:
         """Whether XLA's own op gives the right result: one simple body, no holes, and an init that never counts."""
-        name, init = monoid_name(reducer.combine), reducer.inits[0]
-        if name is None or not isinstance(init, Dense) or any(axis.holes for axis in self.axes):
-            return False
-        return bool(init.array == identity_of(name, init.type.element).array)
+        return reducer.starts_from_identity and not any(axis.holes for axis in self.axes)
 
     def leave(self, builder: Builder, reducer: Reducer, reason: str) -> Sequence[Value]:
         """The results, from XLA's own op."""

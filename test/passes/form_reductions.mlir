@@ -84,10 +84,9 @@ func.func @negative_argmin_whose_iota_stands_still(%x: tensor<8x3xi32>, %i0: ten
 
 // CHECK-LABEL: @combines_nothing
 // CHECK-NOT:     reduc
-// CHECK:         stablehlo.multiply
-// CHECK-NOT:     reduc
 // CHECK:         return
-func.func @combines_nothing(%x: tensor<4x1xi32>, %init: tensor<i32>) -> tensor<4xi32> {
+func.func @combines_nothing(%x: tensor<4x1xi32>) -> tensor<4xi32> {
+  %init = stablehlo.constant dense<1> : tensor<i32>
   %r = stablehlo.reduce(%x init: %init) applies stablehlo.multiply across dimensions = [1] : (tensor<4x1xi32>, tensor<i32>) -> tensor<4xi32>
   return %r : tensor<4xi32>
 }

@@ -5,7 +5,7 @@
 // RUN: hloreduce-run %s --backend=xla | filecheck --match-full-lines %s
 // RUN: hloreduce-run %s --backend=reference | filecheck --match-full-lines %s
 
-// EXPLAIN-COUNT-9: reduce_float.mlir:{{[0-9]+}}:{{[0-9]+}}: remark: {{.*}}kernel
+// EXPLAIN-COUNT-10: reduce_float.mlir:{{[0-9]+}}:{{[0-9]+}}: remark: {{.*}}kernel
 
 // CHECK-LABEL: EXEC @reduce_sum_1x10xf32
 // CHECK-NEXT:  1xf32=55

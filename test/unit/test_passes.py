@@ -1,5 +1,7 @@
 """The pass manager, and the programs that passes must carry through unharmed."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -289,3 +291,18 @@ def test_attention_is_left_to_xla_and_keeps_its_nans():
 def test_any_other_softmax_gets_a_kernel(function):
     shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(64, 16), (4096, 16), (4096, 16)]]
     assert "stablehlo.reduce" not in names(passes.lower(lowered(function, *shapes), "tuned"))
+
+
+@pytest.mark.parametrize("body, init", [("maximum", 0), ("add", 1e-40), ("multiply", 2), ("add", 0), ("multiply", 1)])
+def test_one_subnormal_element_counts(body, init):
+    x = np.float32([[3e-40], [-0.0], [np.nan]])
+    module = program([x], lambda b, x: reduce(b, body, [x], [init], [1]))
+    assert_same(run(module, [x], "tuned")[0], run(module, [x], "reference")[0])
+
+
+def test_equal_reductions_run_once_and_each_keep_a_remark():
+    twice = hloreduce.parse(str(program([X], lambda b, x: [reduce(b, "add", [x], [0], [0])[0] for _ in range(2)])))
+    lines = [str(op.location.line) for op in twice.walk() if op.name == "stablehlo.reduce"]
+    (kernel,) = (op for op in hloreduce.run_passes(twice, "tuned").walk() if op.name == REDUCTION)
+    assert len(kernel.results) == 1 and len(lines) == 2
+    assert re.findall(r":(\d+):\d+: remark: kernel", hloreduce.compile(twice).explain()) == lines
