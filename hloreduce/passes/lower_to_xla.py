@@ -46,7 +46,7 @@ def lower_reduction(builder: Builder, reduction: Reduction) -> tuple[Value, ...]
             spread = [builder.broadcast(builder.reshape(value, kept_shape), sizes, kept) for value in carried]
             state = _combine_all(builder, stage, vectorize(builder, stage.map, spread, sizes), reduction.dimensions)
             state = [builder.reshape(value, finish_box) for value in state]
-        carried = vectorize(builder, stage.finish, [*state, *carried], finish_box)
+        carried = vectorize(builder, stage.finish, [*state, *carried], finish_box, hide_divisors=True)
     return tuple(builder.reshape(x, type_.shape) for x, type_ in zip(carried, reduction.result_types, strict=True))
 
 

@@ -64,9 +64,18 @@ def index_view(builder: Builder, element: ElementType, view: View, sizes: Sequen
 
 
 def vectorize(
-    builder: Builder, region: Region, arguments: Sequence[Value], sizes: Sequence[int], corner: Sequence[int] = ()
+    builder: Builder,
+    region: Region,
+    arguments: Sequence[Value],
+    sizes: Sequence[int],
+    corner: Sequence[int] = (),
+    *,
+    hide_divisors: bool = False,
 ) -> tuple[Value, ...]:
-    """Apply a scalar region at every point of a box of `sizes`, the shape of `arguments`, that starts at `corner`."""
+    """Apply a scalar region at every point of a box of `sizes`, the shape of `arguments`, that starts at `corner`.
+
+    XLA multiplies by the rounded reciprocal of a constant or a broadcast. `hide_divisors` stores them to prevent that.
+    """
     shape = tuple(sizes)
     values = dict(zip(region.arguments, arguments, strict=True))
     for op in region.ops:
@@ -92,6 +101,8 @@ def vectorize(
         elif op.name in ("stablehlo.maximum", "stablehlo.minimum") and op.result.element.kind is Kind.COMPLEX:
             values[op.result] = _lexicographic(builder, "GT" if op.name == "stablehlo.maximum" else "LT", *operands)
         else:
+            if hide_divisors and op.name == "stablehlo.divide" and op.result.element.kind is Kind.FLOAT:
+                operands[1:] = barrier(builder, operands[1:])
             (values[op.result],) = builder.op(op.name, operands, [TensorType(shape, op.result.element)], op.attributes)
             if op.result.element == BF16 and rounds(op):
                 values[op.result] = _rounded_to_bf16(builder, values[op.result])
