@@ -20,7 +20,7 @@ from hloreduce.ir.named import NamedReduction, reduced_shape, require_one_of
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import F32, I8, I32, I64, UI8, ElementType, Kind, TensorType
 from hloreduce.runtime.arrays import as_array
-from hloreduce.runtime.named import element_of, normalize_axes, require_fit, require_flags
+from hloreduce.runtime.named import element_of, normalize_axes, require_fit, require_flags, require_scale
 
 __all__ = ["reduce_mean", "reduction_operation", "validate_reduce_mean"]
 
@@ -119,9 +119,8 @@ def _parameters(name: str, pair: Any, x: Any) -> tuple[Any, ...]:
         raise Error(f"{name} is for uint8 or int8 data, not for {x.dtype}")
     if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(n, numbers.Real) for n in pair):
         raise Error(f"{name} is {pair!r}; expected a pair (scale, zero_point)")
-    if not 0 < pair[0] < math.inf:
-        raise Error(f"the scale of {name} is {pair[0]}; expected a finite number above 0")
-    require_fit(f"the zero point of {name}", pair[1], element_of("the type of x", x.dtype))
+    require_scale(name, pair[0])
+    require_fit(f"the zero point of {name}", element_of("the type of x", x.dtype).bounds, pair[1])
     return np.float32(pair[0]), np.int32(pair[1])
 
 

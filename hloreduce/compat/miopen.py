@@ -97,6 +97,7 @@ def _prior(prior: Any, shape: tuple[int, ...], beta: float) -> Any:
     prior = None if prior is None else as_array(prior)
     if prior is None or prior.shape != shape:
         raise Error(f"beta is not 0, so prior must be an array of shape {shape}")
+    element_of("the type of prior", prior.dtype)
     return prior
 
 

@@ -16,7 +16,7 @@ _DLPACK_HOST = (1, 3)  # plain and pinned memory
 
 
 def check_backend(backend: object) -> None:
-    if backend not in BACKENDS:
+    if not isinstance(backend, str) or backend not in BACKENDS:
         hint = suggestion(str(backend), BACKENDS)
         raise Error(f"backend is {backend!r}; expected 'tuned', 'xla' or 'reference'{hint}")
 
@@ -33,7 +33,7 @@ def is_jax(value: object) -> bool:
 
 
 def is_tracer(value: object) -> bool:
-    return is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer)
+    return isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ()))
 
 
 def is_borrowed(value: object) -> bool:

@@ -110,7 +110,20 @@ def capture(
         module = entry.isolate(syntax.parse(text, JAX_TEXT, use_locations=True), "main")
     except Error as error:
         raise Uncapturable(f"we cannot read what JAX lowers the function to ({error.message})") from None
+    if "sdy.sharding_constraint" in text or '"Sharding"' in text:
+        module = rewrite(module, _drop_idle_constraint)
     return rewrite(module, host.fill) if host.guests else module
+
+
+def _drop_idle_constraint(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    """Under an explicit mesh, JAX constrains the sharding of every value, even of the scalars in a reduction's body.
+
+    A scalar or an iota is the same on every device, and a constraint on it would only hide it from the passes.
+    """
+    if entry.target_of(op) not in ("sdy.sharding_constraint", "Sharding"):
+        return None
+    source = builder.producer(op.operands[0])
+    return op.operands if not op.result.shape or (source and source.name == "stablehlo.iota") else None
 
 
 def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[Any]) -> Sequence[Any]:

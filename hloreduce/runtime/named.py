@@ -29,12 +29,16 @@ from hloreduce.ir.named import (
 )
 from hloreduce.ir.nodes import Function, Module, Value
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, F32, F64, I1, I32, I64, ElementType, Kind, TensorType
-from hloreduce.runtime.arrays import as_array, check_backend, is_jax, is_tracer, load_jax
+from hloreduce.runtime.arrays import as_array, check_backend, is_tracer, load_jax
 
 Call: TypeAlias = Callable[..., Sequence[Any]]
+#: An operand's name, and a function that refuses values of it that make no sense.
+Check: TypeAlias = tuple[str, Callable[[Any], None]]
 
 #: How many signatures keep their compiled program.
 CACHE_SIZE = 1024
+
+_ON_HOST = np.ndarray, np.generic
 
 
 def reduce(
@@ -92,13 +96,14 @@ def reduce(
     signature = tuple([(array.shape, array.dtype) for array in arrays])
     options = keepdims, ddof, dtype, compute_dtype, nan, indices, exact, backend, x64
     try:
-        call, named = _plan(signature, tuple(operands), kind, axis, *options)
+        call, checks = _plan(signature, tuple(operands), kind, axis, *options)
     except TypeError:  # a list or an array cannot be part of a key; any other such option is a mistake
         axis = None if axis is None else normalize_axes("axis", axis, x.ndim)
         plan = _plan if all(isinstance(option, Hashable) for option in (kind, *options)) else _plan.__wrapped__
-        call, named = plan(signature, tuple(operands), kind, axis, *options)
-    if operands:
-        _check_values(named, operands)
+        call, checks = plan(signature, tuple(operands), kind, axis, *options)
+    for name, check in checks:
+        if isinstance(operands[name], _ON_HOST):  # reading a JAX array would wait for it
+            check(operands[name])
     results = call(*arrays)
     return tuple(results) if indices else results[0]
 
@@ -116,51 +121,80 @@ def _narrowed(arrays: list[Any], dtype: Any) -> tuple[list[Any], Any]:
     """Arrays and a result type without 64-bit types, as a trace has them while x64 is off."""
     from jax.dtypes import canonicalize_dtype
 
-    def narrow(array: Any) -> Any:
-        on_host = not is_jax(array) and array.dtype in ELEMENT_OF_DTYPE
-        return array.astype(canonicalize_dtype(array.dtype), copy=False) if on_host else array
+    def narrow(array: Any, is_option: bool) -> Any:
+        if not isinstance(array, _ON_HOST) or array.dtype not in ELEMENT_OF_DTYPE:
+            return array
+        candidates: list[Any] = [canonicalize_dtype(array.dtype)]
+        if is_option and array.dtype.kind in "iu":  # a large Python integer must not wrap
+            candidates = [each for each in (*candidates, np.uint32) if np.all(array.astype(each) == array)]
+        return array.astype(candidates[0] if candidates else np.float32, copy=False)
 
-    return list(map(narrow, arrays)), None if dtype is None else canonicalize_dtype(element_of("dtype", dtype).dtype)
+    narrowed = [narrow(array, position > 0) for position, array in enumerate(arrays)]
+    return narrowed, None if dtype is None else canonicalize_dtype(element_of("dtype", dtype).dtype)
 
 
 def _operands(
     where: Any, initial: Any, alpha: Any, beta: Any, prior: Any, quant: Any, out_quant: Any
 ) -> dict[str, Any]:
-    """The options that are values at run time, as arrays, by the names that the op gives them."""
-    given = {name: value for name, value in (("where", where), ("initial", initial)) if value is not None}
-    if not (isinstance(alpha, int | float) and alpha == 1):
-        given["alpha"] = alpha
-    if not (isinstance(beta, int | float | np.generic) and beta == 0):
+    """The options that are values at run time, by the names that the op gives them."""
+    given = {}
+    if where is not None and where is not True:  # which is NumPy's default
+        given["where"] = as_array(where)
+    if initial is not None:
+        given["initial"] = _operand(initial)
+    if not (isinstance(alpha, (int, float)) and alpha == 1):
+        given["alpha"] = _operand(alpha)
+    if not (isinstance(beta, (int, float, np.generic)) and beta == 0):
         if prior is None:
             raise Error("beta is not 0, so prior must be an array of the result's shape")
-        given.update(beta=beta, prior=prior)
-    for name, prefix, pair in (("quant", "", quant), ("out_quant", "out_", out_quant)):
-        if pair is not None:
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise Error(f"{name} is {pair!r}; expected a pair (scale, zero_point)")
-            given[f"{prefix}scale"], given[f"{prefix}zero_point"] = pair
-    return {name: as_array(value) for name, value in given.items()}
+        given["beta"], given["prior"] = _operand(beta), _operand(prior)
+    if quant is not None:
+        given["scale"], given["zero_point"] = _pair("quant", quant)
+    if out_quant is not None:
+        given["out_scale"], given["out_zero_point"] = _pair("out_quant", out_quant)
+    return given
 
 
-def _check_values(named: NamedReduction, operands: dict[str, Any]) -> None:
-    """Refuse operands on the host whose values make no sense. Reading a JAX array would wait for it."""
+def _operand(value: Any) -> Any:
+    """An array, or a NumPy scalar, which JAX takes in less time than an array of rank 0."""
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return np.int64(value)
+    if type(value) is float or (type(value) is int and not 0 < value < 2**64 and abs(value) <= sys.float_info.max):
+        return np.float64(value)
+    return value if isinstance(value, np.generic) else as_array(value)
+
+
+def _pair(name: str, pair: Any) -> tuple[Any, Any]:
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+        raise Error(f"{name} is {pair!r}; expected a pair (scale, zero_point)")
+    return _operand(pair[0]), _operand(pair[1])
+
+
+def _checks(named: NamedReduction) -> list[Check]:
+    checks: list[Check] = []
     result = named.result_types[0].element
-    for name, value in operands.items():
-        if is_jax(value):
-            continue
-        option = "out_quant" if name.startswith("out_") else "quant"
-        if name.endswith("scale") and not all(0 < each < math.inf for each in value.ravel().tolist()):
+    for option, prefix, codes in (("quant", "", named.input.element), ("out_quant", "out_", result)):
+        if f"{prefix}scale" in named.operands:
+            checks.append((f"{prefix}scale", functools.partial(require_scale, option)))
+            checks.append(
+                (f"{prefix}zero_point", functools.partial(require_fit, f"the zero point of {option}", codes.bounds))
+            )
+    if "initial" in named.operands and result.kind in Kind.INTEGER and "out_scale" not in named.operands:
+        checks.append(("initial", functools.partial(require_fit, "initial", result.bounds)))
+    return checks
+
+
+def require_scale(option: str, value: Any) -> None:
+    for each in np.asarray(value).ravel().tolist():
+        if not 0 < each < math.inf:
             raise Error(f"the scale of {option} is {value}; expected a finite number above 0")
-        if name.endswith("zero_point"):
-            require_fit(f"the zero point of {option}", value, named.input.element if option == "quant" else result)
-        if name == "initial" and result.kind in Kind.INTEGER and "out_scale" not in operands:
-            require_fit("initial", value, result)
 
 
-def require_fit(name: str, value: Any, element: ElementType) -> None:
-    low, high = element.bounds
-    if not all(low <= each <= high and each == int(each) for each in np.ravel(value).tolist()):
-        raise Error(f"{name} is {value}; expected a whole number from {low} to {high}")
+def require_fit(name: str, bounds: tuple[float, float], value: Any) -> None:
+    low, high = bounds
+    for each in np.asarray(value).ravel().tolist():
+        if not (low <= each <= high and each == int(each)):
+            raise Error(f"{name} is {value}; expected a whole number from {low} to {high}")
 
 
 @functools.lru_cache(CACHE_SIZE, typed=True)
@@ -178,7 +212,7 @@ def _plan(
     exact: bool,
     backend: str,
     x64: bool,
-) -> tuple[Call, NamedReduction]:
+) -> tuple[Call, list[Check]]:
     """Check all that is not an array's contents, once for each signature."""
     require_one_of("kind", kind, KINDS)
     check_backend(backend)
@@ -199,7 +233,7 @@ def _plan(
     compute_type = None if compute_dtype is None else element_of("compute_dtype", compute_dtype)
     named = NamedReduction(kind, x, tuple(sorted(dimensions)), results, operands, nan, float(ddof), compute_type)
     named.verify()
-    return _compile(named, backend, bool(exact)), named
+    return _compile(named, backend, bool(exact)), _checks(named)
 
 
 def _default_type(kind: str, source: ElementType, operands: dict[str, Value], x64: bool) -> ElementType:

@@ -84,7 +84,10 @@ def _value(named: NamedReduction, x: Any, mask: Any, initial: Any) -> Any:
     if kind in ("min", "max", "absmax"):
         sign = -1 if kind == "min" else 1
         key: Callable[[Any], Any] = jnp.abs if kind == "absmax" else lambda values: sign * values
-        return sign * (largest(key(x)) if initial is None else jnp.fmax(largest(key(x)), key(initial)))
+        if initial is None:
+            return sign * largest(key(x))
+        start = jnp.where(jnp.isnan(initial), -jnp.inf, key(initial))
+        return sign * jnp.maximum(largest(key(x)), start)
 
     x = filled(x, 0)
     if kind == "norm2":

@@ -88,11 +88,13 @@ class Site:
                 message = kernels.describe(Reduction.of(op), self.reason or per_device.get(op.results[0]))
                 if self.splits and op.results[0] not in per_device:
                     message += "; on each device's shard"
-                found += [(location, message) for location in source_locations(op)]
             elif LEFT_TO_XLA in op.attributes:
-                found.append((op.location, f"xla: {op.attributes[LEFT_TO_XLA]}"))
+                message = f"xla: {op.attributes[LEFT_TO_XLA]}"
             elif op.name in REDUCTIONS:
-                found.append((op.location, "xla: its body captures a whole tensor"))
+                message = "xla: its body captures a whole tensor"
+            else:
+                continue
+            found += [(location, message) for location in source_locations(op)]
         return found
 
     def _per_device(self, module: Module) -> dict[Value, str | None]:

@@ -217,8 +217,9 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_
     pipeline = "sharded" if site.splits else program.backend
     module = program.lowered(pipeline, exact)
     if (lines := _remarks.get()) is not None:
-        by_xla = remarks.for_each_reduction(program.module, f"xla: {placement.XLA_BACK_END}")
-        lines += remarks.lines(by_xla if pipeline == "xla" else site.remarks(module), embed.caller())
+        found = [] if pipeline == "xla" else site.remarks(module)
+        reason = placement.XLA_BACK_END if pipeline == "xla" else "it combines nothing, or its result is unused"
+        lines += remarks.lines(found + remarks.for_the_rest(program.module, found, f"xla: {reason}"), embed.caller())
     return embed.splice(ctx, site.bind_reductions(module), arguments)
 
 

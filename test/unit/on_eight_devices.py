@@ -158,6 +158,14 @@ def test_explicit_meshes_keep_the_kept_axes_sharded(is_current):
     assert gradient.sharding.is_equivalent_to(x.sharding, 2)
 
 
+def test_bodies_of_several_ops_get_kernels_under_an_explicit_mesh():
+    mesh = jax.make_mesh((2, 4), ("a", "b"), (jax.sharding.AxisType.Explicit,) * 2, devices=DEVICES)
+    x, function = shard(X, "a", "b", mesh=mesh), hloreduce.jit(lambda x: (x.T * 2).argmax(0))
+    with jax.set_mesh(mesh):
+        assert "remark: kernel" in function.explain(x)
+        assert run(function, x, most=16).tolist() == [300] * 8
+
+
 def test_views_loops_and_gradients_move_only_states():
     def function(x, w):
         groups = x.reshape(8, 2, 512).var(2)  # cuts one mesh axis in two

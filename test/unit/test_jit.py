@@ -222,6 +222,12 @@ def test_explain_points_at_the_lines_of_python():
     assert sorted(places) == [(__file__, str(first + line)) for line in (1, 2, 2)]
 
 
+@pytest.mark.cpu
+def test_explain_has_a_line_for_a_reduction_of_one_element():
+    (line,) = hloreduce.jit(lambda x: x.argmax(1)).explain(X[:, :1]).splitlines()
+    assert line.startswith(__file__) and "remark: " in line
+
+
 def run_with_warnings(function, *arguments):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -180,9 +180,16 @@ def test_exact_statistics_have_the_bits_of_the_interpreter(kind, dtype):
     assert text(reduce(x, kind, 1, exact=True)) == text(reduce(x, kind, 1, exact=True, backend="reference"))
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", ["mean", "var"])
+def test_a_division_is_not_a_product_with_a_rounded_reciprocal(kind, backend):
+    x = np.tile([[-7.0], [7.0]], (1, 49)) if kind == "mean" else np.tile([-7.0, 7.0], (2, 49))
+    assert np.abs(reduce(x, kind, 1, backend=backend)).tolist() == [7 if kind == "mean" else 49] * 2
+
+
 def test_values_at_run_time_share_one_program():
     def call(k):
-        return reduce(np.uint8([9, 7]), "sum", initial=k, alpha=k, beta=k, prior=k, quant=(k, int(k)), where=k < 3)
+        return reduce(np.uint8([9, 7]), "sum", initial=k, alpha=k, beta=k, prior=k, quant=(k, int(k)), where=[k < 3])
 
     assert call(2.0) == 2 * (2 + 24) + 4
     before = named._plan.cache_info().misses
@@ -313,7 +320,21 @@ def test_gradients_are_those_of_jax_numpy(kind):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-6)
 
 
+def test_large_python_integers_do_not_wrap():
+    x = np.float32([1, 2])
+    for call in (lambda f: f), jax.jit:
+        assert call(lambda x: reduce(x, "sum", alpha=2**40))(x) == 3 * 2.0**40
+        assert call(lambda x: reduce(x, "min", initial=-(2**70)))(x) == -(2.0**70)
+        assert call(lambda x: reduce(x, "max", initial=2**32 - 1))(np.uint32([1])).item() == 2**32 - 1
+
+
+def test_where_may_be_true_as_in_numpy():
+    assert reduce(np.float32([1, 2]), "max", where=True) == 2
+
+
 def test_derivatives_at_awkward_points():
+    assert jax.grad(lambda x: reduce(x, "max", initial=2))(np.float32([1, 2])).tolist() == [0, 0.5]
+
     def norm(x):
         return reduce(x, "norm2", 1)
 
@@ -366,6 +387,7 @@ def test_scan_and_closed_over_arrays():
         ({"keepdims": "yes"}, "keepdims is 'yes'; expected True or False"),
         ({"nan": "skip"}, "nan is 'skip'; expected one of 'propagate', 'omit'"),
         ({"backend": "fast"}, "backend is 'fast'"),
+        ({"backend": np.ones(2)}, "backend is array"),
         ({"dtype": "floaty"}, "dtype is floaty"),
         ({"compute_dtype": bool}, "compute type is i1"),
         ({"x": np.ones(2, np.complex64)}, "the type of x is complex64"),
@@ -379,7 +401,7 @@ def test_scan_and_closed_over_arrays():
         ({"alpha": None}, "the type of alpha"),
         ({"where": np.ones(3)}, "where has type f64; expected booleans"),
         ({"where": np.ones(2, bool)}, r"where has shape \(2,\), which does not broadcast"),
-        ({"kind": "max", "where": True}, "give initial"),
+        ({"kind": "max", "where": np.ones(3, bool)}, "give initial"),
         ({"kind": "min", "x": np.ones((0, 3))}, "min has no identity"),
         ({"kind": "argmax", "x": np.ones(0)}, "argmax has no identity"),
         ({"beta": 1}, "prior must be"),
