@@ -119,6 +119,15 @@ def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
             assert float_sum(x, axes).tobytes() == expected.tobytes()
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are those of x86")
+def test_f16_goes_to_xla_on_a_cpu_that_cannot_convert_it(monkeypatch):
+    monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v2")
+    x, total = np.ones(5000, np.float16), hloreduce.jit(lambda x: x.sum())
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert total(x) == 5000
+        assert "without F16C" in total.explain(x)
+
+
 def test_a_level_that_the_host_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v9")
     with pytest.raises(hloreduce.Error, match="HLOREDUCE_CPU is 'x86-64-v9'"):

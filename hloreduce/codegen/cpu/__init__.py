@@ -12,7 +12,7 @@ from hloreduce.codegen.cpu.machine import Target
 from hloreduce.codegen.cpu.schedule import Schedule, plan
 from hloreduce.ir.ops import Code, kernel_code
 from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.types import KERNEL_TYPES, TensorType
+from hloreduce.ir.types import F16, KERNEL_TYPES, TensorType
 
 __all__ = [
     "Kernel",
@@ -37,12 +37,15 @@ class Kernel:
 
 def unsupported(reduction: Reduction) -> str | None:
     """Why no kernel can be made, if so."""
-    if Target.host().architecture not in ARCHITECTURES:
-        return f"no code is generated for {Target.host().architecture} CPUs"
+    target = Target.host()
+    if target.architecture not in ARCHITECTURES:
+        return f"no code is generated for {target.architecture} CPUs"
     for region in reduction.regions:
         for value in (*region.arguments, *(result for op in region.ops for result in op.results)):
             if not isinstance(value.type, TensorType) or value.shape or value.element not in KERNEL_TYPES:
                 return f"no code is generated for {value.type}"
+            if value.element == F16 and not target.converts_f16:
+                return "no code is generated for f16 on a CPU without F16C"
         for op in region.ops:
             if kernel_code(op) is Code.NONE:
                 return f"no code is generated for {op.name}"

@@ -38,6 +38,11 @@ class Target:
         return self.triple.partition("-")[0].replace("arm64", "aarch64")
 
     @property
+    def converts_f16(self) -> bool:
+        """Without such instructions, LLVM calls a compiler's support library, which the process may lack."""
+        return self.cpu != "x86-64-v2" and "-f16c" not in self.features.split(",")
+
+    @property
     def traits(self) -> Traits:
         features = self.features.split(",")
         if "+avx512f" in features or self.cpu == "x86-64-v4":
