@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, MOVED_TO_C
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
 from hloreduce.syntax.terms import FunctionType
 
+_UNNAMED_ARGUMENT = re.compile(r"\(\s*+[a-z!]")
 _KEYWORD_ATTRIBUTES = {
     "stablehlo.broadcast_in_dim": "broadcast_dimensions",
     "stablehlo.transpose": "permutation",
@@ -73,6 +75,8 @@ class Parser(GenericParser):
         result_attributes: list[Attributes] = []
         visibility = next((word for word in ("public", "private", "nested") if self.accept(word)), "public")
         name = self.symbol()
+        if self.peek(_UNNAMED_ARGUMENT):
+            raise self.error(f"@{name} needs a body, and names such as %arg0 for its arguments")
         arguments = self._arguments(argument_attributes)
         results = [] if not self.accept("->") else self.delimited("(", result, ")") if self.at("(") else [self.type()]
         op.attributes = {
@@ -174,12 +178,24 @@ class Parser(GenericParser):
         self._signature(op)
         op.result_types = [OpaqueType(t.element.name) if isinstance(t, TensorType) else t for t in op.result_types]
 
+    def _from_elements(self, op: Statement) -> None:
+        op.operands = self._operands() if self.at(("%", "(")) else []
+        self._signature(op)
+        op.operand_types = [scalar(t.element) if isinstance(t, TensorType) else t for t in op.operand_types]
+
     def _variable(self, op: Statement) -> None:
         """IREE's module-level variable, a load from it, or a store to it."""
+        op.name = current_name(op.name)
         op.operands = self._operands() if self.at("%") else []
+        for word in ("public", "private", "mutable", "immutable"):
+            self.accept(word)
         op.attributes["variable"] = self.symbol()
         if op.name == "flow.variable":
             self.accept("mutable")
+            self.dictionary()  # hints on inlining
+            if self.at(":"):
+                raise self.error("a variable needs a literal as its initial value")
+            self.accept("=")
             op.attributes["value"] = self.attribute()
             op.attributes |= self.dictionary() if self.accept("attributes") else {}
         else:
@@ -307,6 +323,7 @@ _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     **dict.fromkeys(("flow.variable", "flow.variable.load", "flow.variable.store"), Parser._variable),
     **dict.fromkeys(("hloreduce.load", "hloreduce.index"), Parser._view),
     "tensor.extract": Parser._extract,
+    "tensor.from_elements": Parser._from_elements,
     "stablehlo.reduce": Parser._reduce,
     "hloreduce.reduction": Parser._reduction,
 }

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from hloreduce.ir.attributes import Attribute, Dense, Number, symbols_in
 from hloreduce.ir.builder import Builder
+from hloreduce.ir.checks import Check
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.named import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.types import DYNAMIC, I32, I64, Array, TensorType, Type, scalar
+from hloreduce.ir.types import DYNAMIC, I1, I32, I64, Array, TensorType, Type, scalar
 from hloreduce.ir.verifier import verify
 from hloreduce.ir.verifier_reductions import compatible, listed
 from hloreduce.syntax import jaxlib_bridge
@@ -36,7 +37,12 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
         location = locate(line, column) if line else function.location
         return Error(f"cannot give @{name} the shapes {listed(argument_types)}: {message}", location)
 
-    refined = jaxlib_bridge.refine(jaxlib_bridge.parse_module(text, refuse), refuse)
+    try:
+        refined = jaxlib_bridge.refine(jaxlib_bridge.parse_module(text, refuse), refuse)
+    except Error as error:
+        if "expects static assert_what" not in error.message:
+            raise
+        return refine_shapes(rewrite(module, _assert_when_run), name, argument_types, known)
     start = function.location or Location("<module>", 1, 1)
     statements = parse_generic(refined, lambda place: (not place.column and locate(place.line, 0)) or start)
     result = rewrite(resolve_module(statements, start), lambda op, b: _restore(op, b, disguised))
@@ -44,6 +50,14 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
     result = replace(result, functions=tuple(functions))
     verify(result)
     return result
+
+
+def _assert_when_run(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    """A shape assertion as a check, for a program that asserts more than follows from its shapes."""
+    if op.attributes.get("call_target_name") != "shape_assertion":
+        return None
+    operands = *op.operands[:1], builder.constant(True, I1)
+    return builder.op("stablehlo.custom_call", operands, (r.type for r in op.results), Check("value").attributes())
 
 
 def _callees(module: Module, entry: Function) -> list[Function]:

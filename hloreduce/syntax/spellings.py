@@ -30,6 +30,8 @@ _OTHERS = _pairs(
     " iree.dynamic_shape_constant=util.unfoldable_constant util.dynamic_shape_constant=util.unfoldable_constant"
     " flow.tensor.constant=util.unfoldable_constant iree.do_not_optimize=stablehlo.optimization_barrier"
     " util.do_not_optimize=stablehlo.optimization_barrier util.optimization_barrier=stablehlo.optimization_barrier"
+    " util.global=flow.variable util.global.load=flow.variable.load util.global.store=flow.variable.store"
+    " tensor_from_elements=tensor.from_elements stablehlo.square=chlo.square"
     " check.eq=check.expect_eq_const check.almost_eq=check.expect_almost_eq_const"
 )
 

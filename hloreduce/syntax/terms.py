@@ -44,9 +44,10 @@ _HEX_BODY = re.compile(r'"0x[^"\n]*+"')
 _RESOURCE = re.compile(rf'{COMMENT}|({NAME}|{QUOTED})\s*+:\s*+(?="0x)|{QUOTED}')
 _PLACE = re.compile(rf"{COMMENT}|({QUOTED})(?:\s*:\s*([0-9]{{1,10}})(?:\s*:\s*([0-9]{{1,10}}))?)?|(#{SUFFIX})")
 _QUOTED_ENUM = re.compile(r'^(#\w+)<"(\w+ \w+)">$')
+_DOTTED_ENUM = re.compile(r"^#mhlo\.(rng_\w+)<")
 _SHARED_WITH_MHLO = re.compile(
     r"#mhlo(?=<(?:comparison|precision|fft|rng|transpose)"
-    r"|\.(?:dot|gather|scatter|conv|channel_handle|output_operand_alias|result_accuracy|rng))"
+    r"|\.(?:dot|gather|scatter|conv|channel_handle|output_operand_alias|result_accuracy))"
 )
 
 
@@ -310,7 +311,7 @@ class TermParser(Lexer):
                 return str(self._alias(part["alias"], start, self._spelling))
             return " " if part["space"] else part[0]
 
-        text = _VERBATIM_PART.sub(respell, self.text[start : self.end])
+        text = _DOTTED_ENUM.sub(r"#mhlo<\1 ", _VERBATIM_PART.sub(respell, self.text[start : self.end]))
         return Verbatim(_SHARED_WITH_MHLO.sub("#stablehlo", _QUOTED_ENUM.sub(r"\1<\2>", text)))
 
     def _spelling(self) -> str:

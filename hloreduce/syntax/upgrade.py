@@ -14,11 +14,12 @@ from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Verbatim
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.checks import Check
-from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
-from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType
+from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType, scalar
+from hloreduce.syntax.einsum import expand_einsum
 from hloreduce.syntax.spellings import CHECKS, STANDARD_COMPARES, current_name
 from hloreduce.syntax.tuples import flatten_op
 
@@ -46,6 +47,10 @@ def upgrade(builder: Builder, op: Op) -> Sequence[Value]:
     name = current_name(op.name)
     is_hlo = name.startswith(("stablehlo.", "chlo."))
     attributes = _upgrade_attributes(name, op.attributes) if op.attributes and is_hlo else op.attributes
+    if name == "stablehlo.convolution" and not op.name.startswith("stablehlo.") and (shape := _uncut_shape(op)):
+        warn(f"the convolution gives {list(shape)}; as in 2020, the result is its leading part", op.location)
+        whole = builder.op(name, op.operands, [TensorType(shape, op.result.element)], attributes)
+        return [builder.slice(whole[0], [range(size) for size in op.result.shape])]
     may_broadcast = op.name.startswith("xla_hlo.") or name.startswith("chlo.broadcast_")
     op = Op(name, op.operands, op.results, attributes, op.regions, op.location)
     rule = _implicit_broadcast if may_broadcast and name not in _RULES else _RULES.get(name, _keep)
@@ -135,6 +140,20 @@ def _identity(builder: Builder, op: Op) -> Sequence[Value]:
     return op.operands
 
 
+def _from_elements(builder: Builder, op: Op) -> Sequence[Value]:
+    _require(op, len(op.operands), 1)
+    type_, count = op.result.tensor, len(op.operands)
+    if not type_.is_static or count != type_.size or any(x.type != scalar(type_.element) for x in op.operands):
+        raise Error(f"'{op.name}' takes one scalar for each element of {type_}", op.location)
+    if count < 2:
+        return [
+            builder.reshape(op.operands[0], type_.shape) if count else builder.constant(0, type_.element, type_.shape)
+        ]
+    pieces = [builder.reshape(element, [1]) for element in op.operands]
+    (row,) = builder.op("stablehlo.concatenate", pieces, [TensorType((count,), type_.element)], {"dimension": 0})
+    return [builder.reshape(row, type_.shape)]
+
+
 def _broadcast(builder: Builder, op: Op) -> Sequence[Value]:
     """`broadcast` adds leading axes. In 2020, `broadcast_in_dim` of a scalar listed no dimensions."""
     _require(op, 1, 1)
@@ -166,6 +185,25 @@ def _implicit_broadcast(builder: Builder, op: Op) -> Sequence[Value]:
         operands.append(builder.broadcast(operand, shape, listed if is_listed else trailing))
     upgraded = _upgrade_attributes(name, Attributes(attributes))
     return _keep(builder, op, name=name, operands=tuple(operands), attributes=upgraded)
+
+
+def _uncut_shape(op: Op) -> tuple[int, ...] | None:
+    """The shape that a convolution has, if it declares a smaller one in the spelling of 2020, when nothing checked."""
+    given: dict[str, Any] = dict(op.attributes)
+    try:
+        image, kernel, declared = (value.type.shape for value in (*op.operands, *op.results))  # type: ignore[union-attr]
+        numbers, shape = given["dimension_numbers"], list(declared)
+        axes = (numbers[f"{part}_spatial_dimensions"].array.tolist() for part in ("input", "kernel", "output"))
+        for i, (image_axis, kernel_axis, axis) in enumerate(zip(*axes, strict=True)):
+            stride, spread, dilation, padding = (
+                int(given[key].array[i].sum()) if key in given else int(key != "padding")
+                for key in ("window_strides", "lhs_dilation", "rhs_dilation", "padding")
+            )
+            room = (image[image_axis] - 1) * spread + padding - (kernel[kernel_axis] - 1) * dilation
+            shape[axis] = max(room // stride + 1, declared[axis])
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None  # of a later era, or malformed: jaxlib will judge it
+    return tuple(shape) if tuple(shape) != declared and min(image + kernel + declared) > 0 else None
 
 
 def _with_regions(builder: Builder, op: Op) -> Sequence[Value]:
@@ -239,7 +277,11 @@ _RULES: dict[str, Callable[[Builder, Op], Sequence[Value]]] = {
     "stablehlo.broadcast_in_dim": _broadcast,
     "stablehlo.rng_uniform": _random,
     "stablehlo.rng_normal": _random,
+    "stablehlo.einsum": expand_einsum,
+    "stablehlo.unary_einsum": expand_einsum,
+    "tensor.from_elements": _from_elements,
     **{f"stablehlo.{name}": _with_regions for name in ("while", "if", "case", "sort", "reduce", "reduce_window")},
+    **{f"stablehlo.{name}": _with_regions for name in ("batch_norm_training", "batch_norm_grad")},
     **dict.fromkeys(STANDARD_COMPARES, _standard_compare),
     **dict.fromkeys(CHECKS, _check),
 }

@@ -278,3 +278,21 @@ func @load() {
   %total = flow.variable.load @total : tensor<i32>
   return
 }
+
+// -----
+
+// expected-error@+1 {{@elsewhere needs a body}}
+func.func private @elsewhere(tensor<f32>) -> tensor<f32>
+
+// -----
+
+func.func @too_few_elements(%x: f32) {
+  // expected-error@+1 {{takes one scalar for each element of tensor<2xf32>}}
+  %pair = tensor.from_elements %x : tensor<2xf32>
+  return
+}
+
+// -----
+
+// expected-error@+1 {{a variable needs a literal as its initial value}}
+util.global private @unset : tensor<f32>

@@ -21,6 +21,7 @@ from hloreduce.ir.nodes import Function, Module, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import ELEMENT_TYPES, F32, I32, Kind, TensorType, scalar
 from hloreduce.ir.verifier import verify
+from hloreduce.runtime.executable import compile
 from hloreduce.syntax.jaxlib_bridge import new_context
 
 TESTS = Path(__file__).parents[1] / "syntax"
@@ -305,3 +306,28 @@ def test_arguments_of_the_wrong_type():
         syntax.parse(SUM.encode())
     with pytest.raises(Error, match="path must be a str or a path, not NoneType"):
         syntax.load(None)
+
+
+@pytest.mark.parametrize(
+    ("config", "dynamic"),
+    [
+        *((config, False) for config in ("ijk->ki", "ii->i", "ii->")),
+        *((config, True) for config in ("ijk->ki", "ij->", ",ij->j", "ij,kl->ki", "bij,jbk->kbi", "ij,ji->")),
+    ],
+)
+def test_einsum_agrees_with_numpy(config, dynamic):
+    def spell(array):
+        return f"tensor<{''.join('?x' if dynamic else f'{size}x' for size in array.shape)}i32>"
+
+    rng, sizes = np.random.default_rng(0), dict(zip("bijkl", range(2, 7), strict=True))
+    terms = config.partition("->")[0].split(",")
+    arrays = [rng.integers(-9, 9, [sizes[label] for label in term], np.int32) for term in terms]
+    expected, names = np.einsum(config, *arrays), ["%a", "%b"][: len(arrays)]
+    arguments = ", ".join(f"{name}: {spell(array)}" for name, array in zip(names, arrays, strict=True))
+    module = syntax.parse(f"""
+        func.func @f({arguments}) -> {spell(expected)} {{
+          %r = "stablehlo.{"einsum" if terms[1:] else "unary_einsum"}"({", ".join(names)})
+              {{einsum_config = "{config}"}} : ({", ".join(map(spell, arrays))}) -> {spell(expected)}
+          return %r : {spell(expected)}
+        }}""")
+    np.testing.assert_array_equal(compile(module)(*arrays), expected)
