@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import shutil
@@ -16,7 +17,7 @@ from hloreduce.cli import values
 from hloreduce.cli.common import write_atomically
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.limits import check_tensor
-from hloreduce.ir.types import ELEMENT_OF_DTYPE, Array, TensorType, Type
+from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, I1, Array, TensorType, Type
 
 IGNORED = "(ignored)"
 
@@ -62,7 +63,13 @@ def _parse(text: str, declared: TensorType | None) -> Array:
         return values.parse_elements(text, TensorType((), declared.element))
     spelling, _, elements = text.partition("=")
     type_ = values.parse_type(spelling)
+    # To IREE `i8` is just a byte, so its commands spell unsigned types and, in 2020, i1 that way.
+    wanted = declared.element if declared is not None and spelling.strip().split("x")[-1].startswith("i") else None
+    if wanted is not None and wanted.name == f"u{type_.element}":
+        type_ = TensorType(type_.shape, wanted)
     if not elements.startswith("@"):
+        if (type_.element.name, wanted) == ("i8", I1):
+            return values.parse_elements(elements, TensorType(type_.shape, ELEMENT_TYPES["ui8"])).astype(np.bool_)
         return values.parse_elements(elements, type_)
     with _open(elements[1:]) as file:
         size = os.fstat(file.fileno()).st_size
@@ -95,7 +102,10 @@ def _map_npy(path: str) -> Iterator[Array]:
             try:
                 old = np.lib.format.read_magic(file) == (1, 0)
                 read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                shape, fortran, dtype = read_header(file)
+                length = file.read(2 if old else 4)
+                # NumPy saves f8E5M2 under a name that it cannot read back.
+                header = file.read(min(int.from_bytes(length, "little"), end)).replace(b"'<f1'", b"'|V1'")
+                shape, fortran, dtype = read_header(io.BytesIO(length + header))
             except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
                 hint = "raw bytes need their type, as in '2x3xf32=@file.bin'"
                 raise Error(f"not a .npy file that NumPy can read ({str(error)[:80]}); {hint}") from None

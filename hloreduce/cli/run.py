@@ -96,6 +96,8 @@ class _Runner:
             spellings = wanted, wanted.removeprefix("@"), wanted.removeprefix(f"{module.name or 'module'}.")
             return [named[spelling] for spelling in spellings if spelling in named][:1]
         public = [f for f in module.functions if f.public and not f.name.startswith("__")]
+        if "mhlo.num_partitions" in module.attributes:  # a dump of JAX's, which may leave a helper public
+            public = [f for f in public if f.name == "main"] or public
         if not self.options.export_all:
             public = [f for f in public if "iree.module.export" in f.attributes]
         # Hand-written files seldom mark a helper private. One that the inputs cannot be meant for is not an entry.

@@ -31,7 +31,7 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
             kept.append(argument)
         elif spelt is not None:
             kept.append(spelt + ("=true" if bare in _SWITCHES and not equals else equals + value))
-        elif bare.startswith(("iree-", "Xcompiler,", "task-")):
+        elif bare.startswith(("iree-", "Xcompiler,", "task-", "mlir-", "print-statistics")):
             report(f"note: ignoring IREE's flag '{name}'")
         elif kept[-1:] and kept[-1] in flags and flags[kept[-1]].nargs != 0 and not argument.startswith("--"):
             kept[-1] += f"={argument}"
@@ -136,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--equality_mode", choices=("absolute", "exact"), default="absolute", help="exact compares bytes")
 
     hidden = argparse.SUPPRESS
-    add("--module", action="append", default=[], help=hidden)
+    add("--module", "--module_file", action="append", default=[], help=hidden)
     add("--entry_function", dest="function", help=hidden)
     add("--input-value", "--function-input", dest="input", action="append", help=hidden)
     targets = "--iree-hal-target-backends", "--iree-hal-local-target-device-backends", "--iree-hal-target-device"

@@ -61,6 +61,45 @@ def test_public_functions_run_in_order(command):
     assert (done.status, done.out, done.err) == (0, "EXEC @b\nf32=6\nEXEC @a\nf32=6\n", "")
 
 
+def test_a_dump_of_jax_has_one_entry(command):
+    text = f"module attributes {{mhlo.num_partitions = 1 : i32}} {{{summation('left_over', 2)}{summation('main')}}}"
+    done = command(text, "--input=3xf32=1 2 3")
+    assert (done.status, done.out) == (0, "EXEC @main\nf32=6\n")
+
+
+def identity(type_):
+    return f"func.func @f(%x: tensor<{type_}>) -> tensor<{type_}> {{ return %x : tensor<{type_}> }}"
+
+
+@pytest.mark.parametrize(
+    ("type_", "given", "printed"),
+    [("3xi1", "3xi8=0 130 1", "3xi1=00 01 01"), ("2xui16", "2xi16=7 65535", "2xui16=7 65535")],
+)
+def test_a_signless_value_takes_the_type_of_the_argument(command, type_, given, printed):
+    assert command(identity(type_), f"--input={given}").out == f"EXEC @f\n{printed}\n"
+    assert "expected tensor<" in command(identity(type_), f"--input={given.partition('=')[0].replace('i', 'si')}").err
+
+
+def test_the_f8_that_numpy_saves_and_cannot_load(command):
+    np.save("x.npy", np.array([1.5, -2], ml_dtypes.float8_e5m2))
+    assert command(identity("2xf8E5M2"), "--input=@x.npy").out == "EXEC @f\n2xf8E5M2=1.5 -2\n"
+
+
+def test_flags_for_irees_own_output_are_ignored(command):
+    done = command(summation(), "--module_file=a.mlir", "--input=3xf32=1", "-mlir-timing", "--print_statistics=true")
+    assert (done.status, done.out.count("f32=3"), done.err.count("note: ignoring")) == (0, 2, 2)
+
+
+def test_an_assertion_on_a_value_is_a_check(command):
+    text = """func.func @f(%x: tensor<f32>) {
+      %holds = stablehlo.is_finite %x : (tensor<f32>) -> tensor<i1>
+      stablehlo.custom_call @shape_assertion(%holds) {error_message = "?", has_side_effect = true} : (tensor<i1>) -> ()
+      return
+    }"""
+    assert command(text, "--input=1.0").status == 0
+    assert command(text, "--input=inf").err.startswith("a.mlir:3:7: error: check failed")
+
+
 def test_a_public_helper_is_no_entry(command):
     caller = """func.func @main() -> tensor<f32> {
       %x = stablehlo.constant dense<2.0> : tensor<3xf32>
