@@ -181,7 +181,7 @@ class Parser(GenericParser):
     def _from_elements(self, op: Statement) -> None:
         op.operands = self._operands() if self.at(("%", "(")) else []
         self._signature(op)
-        op.operand_types = [scalar(t.element) if isinstance(t, TensorType) else t for t in op.operand_types]
+        op.operand_types = [OpaqueType(t.element.name) if isinstance(t, TensorType) else t for t in op.operand_types]
 
     def _variable(self, op: Statement) -> None:
         """IREE's module-level variable, a load from it, or a store to it."""

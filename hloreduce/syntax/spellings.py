@@ -31,7 +31,7 @@ _OTHERS = _pairs(
     " flow.tensor.constant=util.unfoldable_constant iree.do_not_optimize=stablehlo.optimization_barrier"
     " util.do_not_optimize=stablehlo.optimization_barrier util.optimization_barrier=stablehlo.optimization_barrier"
     " util.global=flow.variable util.global.load=flow.variable.load util.global.store=flow.variable.store"
-    " tensor_from_elements=tensor.from_elements stablehlo.square=chlo.square"
+    " tensor_from_elements=tensor.from_elements"
     " check.eq=check.expect_eq_const check.almost_eq=check.expect_almost_eq_const"
 )
 

@@ -2,7 +2,7 @@
 // RUN: hloreduce-opt %s --split-input-file --verify-diagnostics | hloreduce-run | FileCheck --match-full-lines %s
 
 // CHECK-LABEL: EXEC @elements
-// CHECK-NEXT: 2x1xi32=[3][-4]
+// CHECK-NEXT: 2x1xi32=[-4][3]
 // CHECK-NEXT: i32=3
 // CHECK-NEXT: 0xi32=
 func.func @elements() -> (tensor<2x1xi32>, tensor<i32>, tensor<0xi32>) {
@@ -11,7 +11,8 @@ func.func @elements() -> (tensor<2x1xi32>, tensor<i32>, tensor<0xi32>) {
   %pair = tensor.from_elements %a, %b : tensor<2x1xi32>
   %one = tensor.from_elements %a : tensor<i32>
   %none = tensor.from_elements : tensor<0xi32>
-  return %pair, %one, %none : tensor<2x1xi32>, tensor<i32>, tensor<0xi32>
+  %turned = stablehlo.reverse %pair, dims = [0] : tensor<2x1xi32>
+  return %turned, %one, %none : tensor<2x1xi32>, tensor<i32>, tensor<0xi32>
 }
 
 // -----
@@ -22,7 +23,7 @@ util.global private mutable @weights {noinline} = dense<[2, -3]> : tensor<2xi32>
 // CHECK-NEXT: 2xi32=4 9
 func.func @globals() -> tensor<2xi32> {
   %old = util.global.load @weights : tensor<2xi32>
-  %new = stablehlo.square %old : tensor<2xi32>
+  %new = stablehlo.multiply %old, %old : tensor<2xi32>
   util.global.store %new, @weights : tensor<2xi32>
   %again = util.global.load @weights : tensor<2xi32>
   return %again : tensor<2xi32>
