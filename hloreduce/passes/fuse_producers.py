@@ -43,10 +43,10 @@ def is_fusable(op: Op) -> bool:
 
 
 def suits_kernel(reduction: Reduction) -> bool:
-    """Whether the reduction combines something, and has a kernel to gain from fusion."""
+    """Whether the reduction has a kernel to gain from fusion."""
     ops = [op for region in reduction.regions for op in region.ops]
     plain = all(kernel_code(op) is not Code.NONE for op in ops)
-    return plain and 0 not in reduction.sizes and reduction.length > 1
+    return plain and 0 not in reduction.sizes
 
 
 def _fuse(body: Region) -> Region:

@@ -20,6 +20,7 @@ from hloreduce.passes.form_reductions import expand_named, form_reductions
 from hloreduce.passes.fuse_producers import fuse_producers
 from hloreduce.passes.fuse_reductions import fuse_reductions
 from hloreduce.passes.inline import inline
+from hloreduce.passes.joins import cut_joins
 from hloreduce.passes.lower_quantized import lower_quantized
 from hloreduce.passes.lower_to_xla import lower_to_xla
 from hloreduce.passes.order_keys import order_keys
@@ -55,6 +56,7 @@ PASSES = {
     "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
+    "cut-joins": Pass(cut_joins, "reduce a concatenation or a pad piece by piece, with no temporary"),
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
     "order-keys": Pass(order_keys, "take float maxima and minima as integer ones, on keys that keep the order"),
     "pack-indices": Pass(pack_indices, "take an argmax over short rows as a maximum of value and index in one word"),
@@ -70,7 +72,7 @@ PIPELINES = {
         (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
     ),
     "tuned": Pipeline(
-        (*_FRONT, "leave-attention", "form-reductions", "fuse-reductions", "order-keys", "pack-indices"),
+        (*_FRONT, "leave-attention", "form-reductions", "cut-joins", "fuse-reductions", "order-keys", "pack-indices"),
         "fused reductions in the normal form, for kernels",
     ),
 }

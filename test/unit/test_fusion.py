@@ -12,6 +12,7 @@ import hloreduce
 from hloreduce import passes
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.types import I32, TensorType
+from hloreduce.passes.views import pad
 
 
 def tuned(function, *arrays):
@@ -50,6 +51,33 @@ def test_becomes_reductions_with_no_temporary(name):
     assert all(op.result.tensor.size == 1 for op in ops if op.name != REDUCTION)
     for actual, expected in zip(run(module, [x], "tuned"), run(module, [x], "reference"), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+JOINED = {
+    "rows of a concatenation": lambda x: jnp.concatenate([x, x[:, :3] * 2], 1).sum(2),
+    "across a concatenation": lambda x: (jnp.concatenate([x, x[:, :3]], 1) ** 2).sum(1),
+    "flat argmax of a concatenation": lambda x: jnp.concatenate([x, x[:, :, :4] + 1], 2).argmax(),
+    "mean of a stack": lambda x: jnp.stack([x, x * x, -x]).mean(0),
+    "variance of a stack": lambda x: jnp.stack([x, x * x, -x], -1).var(-1),
+    "maximum of a pad": lambda x: jnp.pad(x, ((0, 0), (1, 2), (3, 1)), constant_values=2).max((1, 2)),
+    "columns of a pad": lambda x: jnp.pad(x, 1).sum(0),
+}
+
+
+@pytest.mark.parametrize("name", JOINED)
+def test_a_join_is_read_piece_by_piece(name):
+    x = np.random.default_rng(0).standard_normal((6, 8, 10), np.float32)
+    module, ops = tuned(JOINED[name], x)
+    (expected,) = run(module, [x], "reference")
+    assert all(value.tensor.size <= expected.size for op in ops for value in op.results)
+    np.testing.assert_allclose(*run(module, [x], "tuned"), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("function", [lambda x, w: jnp.hstack([x, x]).sum(1), lambda x, w: (x * jnp.hstack(w)).sum(1)])
+def test_a_row_of_a_join_has_the_same_bits_in_any_batch(function):
+    x = np.random.default_rng(0).standard_normal((12, 700), np.float32)
+    weights, jitted = (x[0, :333], x[1, 333:]), hloreduce.jit(function)
+    assert_same(np.concatenate([jitted(row[None], weights) for row in x]), np.asarray(jitted(x, weights)))
 
 
 @pytest.mark.parametrize("function", [jax.nn.softmax, jax.nn.log_softmax, jax.nn.standardize])
@@ -108,7 +136,7 @@ class RandomProgram:
     def build(self, b, *arguments):
         self.values = list(arguments)
         steps = [self.elementwise] * 3 + [self.reduce] * 3 + [self.center] * 2
-        steps += [self.transpose, self.reshape, self.slice, self.broadcast, self.iota]
+        steps += [self.transpose, self.reshape, self.slice, self.broadcast, self.iota, self.concatenate, self.pad]
         for _ in range(16):
             self.values += self.pick(steps)(b, self.pick(self.values + self.values[-2:] * 3))
         return [value for value in self.values[2:-1] if self.random.random() < 0.3] + self.values[-1:]
@@ -154,6 +182,22 @@ class RandomProgram:
         axis = int(self.random.integers(x.tensor.rank + 1))
         shape = (*x.shape[:axis], self.pick([1, 2, 3]), *x.shape[axis:])
         return [b.broadcast(x, shape, [each for each in range(len(shape)) if each != axis])]
+
+    def concatenate(self, b, x):
+        if not x.shape or x.tensor.size > 500:
+            return [x]
+        axis = int(self.random.integers(x.tensor.rank))
+        rest = x.shape[:axis], x.shape[axis + 1 :]
+        fitting = [v for v in self.values if v.tensor.rank > axis and (v.shape[:axis], v.shape[axis + 1 :]) == rest]
+        operands = [x, *(self.pick(fitting) for _ in range(self.pick([1, 2])))]
+        shape = (*rest[0], sum(value.shape[axis] for value in operands), *rest[1])
+        (joined,) = b.op("stablehlo.concatenate", operands, [TensorType(shape, I32)], {"dimension": axis})
+        return [joined, *self.reduce(b, joined)]
+
+    def pad(self, b, x):
+        low, high = ([self.pick([0, 0, 1, 2, -(size > 2)]) for size in x.shape] for _ in range(2))
+        padded = pad(b, x, b.constant(7, I32), low, high) if x.tensor.size < 500 else x
+        return [padded, *self.reduce(b, padded)]
 
     def iota(self, b, x):
         return [b.iota(TensorType(x.shape, I32), int(self.random.integers(x.tensor.rank))) if x.shape else x]

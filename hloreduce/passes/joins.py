@@ -1,0 +1,199 @@
+"""The `cut-joins` pass: a reduction of a concatenation or a pad reads each piece where it lies, with no temporary.
+
+The box is cut where the pieces meet. Along a kept axis the results are then joined, and along a reduced one the states.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from hloreduce.ir.builder import Builder, build_region, clone_region
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION, Order, Reduction, View
+from hloreduce.ir.rewrite import Rewriter, Rule, rewrite, rewrite_region
+from hloreduce.ir.types import TensorType
+from hloreduce.passes.canonicalize import canonicalize
+from hloreduce.passes.fuse_producers import fuse_producers, suits_kernel
+from hloreduce.passes.layouts import Split, compose, refine
+from hloreduce.reference.regions import rounds
+
+_CONCATENATE, _PAD = _JOINS = "stablehlo.concatenate", "stablehlo.pad"
+_MOST_PIECES = 16  # each may be a kernel to compile
+_MOST_INLINED_OPS = 12  # in a map that is copied for each piece
+
+
+def cut_joins(module: Module) -> Module:
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name != REDUCTION or not suits_kernel(reduction := Reduction.of(op)):
+            return None
+        cutter = _Cutter(rewriter.producer, Builder(op.location))
+        if not any(cutter.join(x) and 2 * x.tensor.size >= math.prod(reduction.sizes) for x in reduction.sources):
+            return None
+        try:
+            results = cutter.build(reduction)
+        except _Uncuttable:
+            return None
+        rewriter.ops += cutter.builder.ops
+        return results
+
+    has_joins = any(op.name in _JOINS for op in module.walk())
+    return canonicalize(rewrite(fuse_producers(module), rule)) if has_joins else module
+
+
+class _Uncuttable(Exception):
+    """The reduction stays as it is."""
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """Pieces of the box start at these points of `axis`."""
+
+    axis: int
+    starts: Sequence[int]
+
+
+def _locate(join: Op, view: View, sizes: Sequence[int]) -> tuple[Value, View] | Split | _Cut:
+    """The operand and the view of it that stand for a load from `join`, or what must first be done to the box."""
+    shape, places = join.result.shape, []
+    for axis in range(len(shape)):
+        place = compose(View.row_major(shape, [axis]), shape, view, sizes)
+        if place is None:
+            raise _Uncuttable
+        if isinstance(place, Split):
+            return place
+        places.append(place)
+    extents = _extents(join)
+    for source, extent in zip(join.operands, extents, strict=False):
+        pairs = list(zip(places, extent, strict=True))
+        if any(place.last(sizes) < span.start or place.offset >= span.stop for place, span in pairs):
+            continue
+        for axis, (place, span) in enumerate(pairs):
+            if place.offset not in span or place.last(sizes) not in span:
+                moving, *others = (each for each, stride in enumerate(place.strides) if stride)
+                if others:
+                    raise _Uncuttable
+                edges = (edge for each in extents for edge in (each[axis].start, each[axis].stop))
+                starts = {-((place.offset - edge) // place.strides[moving]) for edge in edges}
+                return _Cut(moving, sorted({0, *(start for start in starts if 0 < start < sizes[moving])}))
+        steps = list(zip(places, extent, View.row_major(source.shape).strides, strict=True))
+        strides = tuple(sum(place.strides[axis] * step for place, _, step in steps) for axis in range(len(sizes)))
+        return source, View(sum((place.offset - span.start) * step for place, span, step in steps), strides)
+    return join.operands[1], View(0, (0,) * len(sizes))  # the filler of a pad
+
+
+def _extents(join: Op) -> list[list[range]]:
+    """Where each operand lies in the result, but for a pad's filler."""
+    if join.name == _PAD:
+        axes = zip(join.attributes["edge_padding_low"], join.operands[0].shape, strict=True)
+        return [[range(low, low + size) for low, size in axes]]
+    axis, whole = join.attributes["dimension"], list(map(range, join.result.shape))
+    edges = itertools.pairwise(itertools.accumulate((value.shape[axis] for value in join.operands), initial=0))
+    return [[*whole[:axis], range(*pair), *whole[axis + 1 :]] for pair in edges]
+
+
+def _rewritten(reduction: Reduction, rule: Rule) -> Reduction:
+    def region(old: Region) -> Region:
+        return rewrite_region(clone_region(old, {}), rule)
+
+    stages = (
+        replace(s, map=region(s.map), combine=region(s.combine), finish=region(s.finish)) for s in reduction.stages
+    )
+    return replace(reduction, stages=tuple(stages))
+
+
+def _restricted(reduction: Reduction, axis: int, points: range) -> Reduction:
+    """The reduction over only these points of one axis."""
+
+    def rule(op: Op, b: Rewriter) -> Sequence[Value] | None:
+        if op.name not in (LOAD, INDEX):
+            return None
+        view = View.of(op)
+        view = replace(view, offset=view.offset + points.start * view.strides[axis])
+        return [view.load(b, op.operands[0]) if op.name == LOAD else view.index(b, op.result.element)]
+
+    sizes = (*reduction.sizes[:axis], len(points), *reduction.sizes[axis + 1 :])
+    shape = tuple(sizes[each] for each in reduction.kept)
+    types = tuple(TensorType(shape, type_.element) for type_ in reduction.result_types)
+    return replace(_rewritten(reduction, rule), sizes=sizes, result_types=types)
+
+
+@dataclass
+class _Cutter:
+    producer: Callable[[Value], Op | None]
+    builder: Builder
+    pieces: int = 1
+
+    def join(self, value: Value) -> Op | None:
+        op = self.producer(value)
+        if op is None or op.name not in _JOINS or any(op.attributes.get("interior_padding", ())):
+            return None
+        return op if all(each.tensor.is_static for each in (*op.operands, value)) else None
+
+    def build(self, whole: Reduction) -> Sequence[Value]:
+        reduction, cut = self._resolve(whole)
+        if cut is None:
+            return reduction.build(self.builder)
+        self.pieces += len(cut.starts) - 1
+        if self.pieces > _MOST_PIECES:
+            raise _Uncuttable
+        spans = [range(*pair) for pair in itertools.pairwise([*cut.starts, reduction.sizes[cut.axis]])]
+        return (self._join_results if cut.axis in reduction.kept else self._join_states)(reduction, cut.axis, spans)
+
+    def _resolve(self, reduction: Reduction) -> tuple[Reduction, _Cut | None]:
+        """The reduction with each load from a single piece led to that piece, and a cut for any other."""
+        needs: list[Split | _Cut] = []
+
+        def rule(op: Op, b: Rewriter) -> Sequence[Value] | None:
+            if op.name != LOAD:
+                return None
+            source, view = op.operands[0], View.of(op)
+            while join := self.join(source):
+                if not isinstance(found := _locate(join, view, reduction.sizes), tuple):
+                    needs.append(found)
+                    break
+                source, view = found
+            return [view.load(b, source)]
+
+        resolved, need = _rewritten(reduction, rule), next(iter(needs), None)
+        return self._resolve(refine(resolved, need.sizes)) if isinstance(need, Split) else (resolved, need)
+
+    def _join_results(self, reduction: Reduction, axis: int, spans: Sequence[range]) -> list[Value]:
+        pieces = [self.build(_restricted(reduction, axis, span)) for span in spans]
+        shape, attributes = tuple(reduction.sizes[n] for n in reduction.kept), {"dimension": reduction.kept.index(axis)}
+        results = []
+        for type_, *operands in zip(reduction.result_types, *pieces, strict=True):
+            (joined,) = self.builder.op(_CONCATENATE, operands, [TensorType(shape, type_.element)], attributes)
+            results.append(self.builder.reshape(joined, type_.shape))
+        return results
+
+    def _join_states(self, reduction: Reduction, axis: int, spans: Sequence[range]) -> Sequence[Value]:
+        """One last reduction, of a single point, combines the states of the pieces and finishes."""
+        stage, *later = reduction.stages
+        if later or stage.order is not Order.ANY or not self._may_rebracket(reduction, axis):
+            raise _Uncuttable
+        types = tuple(each.type for each in stage.identity)
+        unfinished = replace(stage, finish=build_region(types, lambda _, *state: state))
+        partial = replace(reduction, stages=(unfinished,), result_types=types)
+        sizes = tuple(1 if each in reduction.dimensions else size for each, size in enumerate(reduction.sizes))
+        b, states = Builder(self.builder.location), []
+        for span in spans:
+            piece, cut = self._resolve(_restricted(partial, axis, span))
+            if cut is None and piece.sizes == sizes and len(stage.map.ops) <= _MOST_INLINED_OPS:
+                states.append(b.inline(piece.stages[0].map, ()))
+            else:
+                states.append(tuple(View.row_major(sizes, reduction.kept).load(b, x) for x in self.build(piece)))
+        map_ = b.region((), functools.reduce(lambda left, right: b.inline(stage.combine, left + right), states))
+        return self.build(replace(reduction, sizes=sizes, stages=(replace(stage, map=map_),)))
+
+    def _may_rebracket(self, reduction: Reduction, axis: int) -> bool:
+        """Whether the cut keeps the bits of a row in any batch, and the tree that an exact sum's bound relies on.
+
+        In a batch of one, a small join that every row reads cannot be told from a large one.
+        """
+        (stage,) = reduction.stages
+        sources = [op.operands[0] for op in stage.map.ops if op.name == LOAD and View.of(op).strides[axis]]
+        return not any(map(rounds, stage.combine.ops)) or (len(stage.identity) == 1 and all(map(self.join, sources)))
