@@ -53,7 +53,8 @@ def emit(
     def factors(mappings: Sequence[Sequence[int]]) -> tuple[ArrayMapping, ...]:
         return tuple(ArrayMapping(*(f"a{axis}" for axis in axes)) for axes in mappings)
 
-    read = tuple(f"a{axis}" for axis in whole.dimensions if any(axis in axes for axes in operand_axes))
+    # XLA wants these in the order in which the operands first name them.
+    read = tuple(dict.fromkeys(f"a{axis}" for axes in operand_axes for axis in axes if axis in whole.dimensions))
     rule = SdyShardingRule(factors(operand_axes), factors(result_axes), reduction_factors=read)
     uncut = shard_module(aligned, Tiling(np.zeros((1, len(whole.sizes)), np.int64)))
     function = custom_partitioning(running(uncut))

@@ -13,9 +13,11 @@ import jax.extend.backend
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.interpreters import mlir
 
+from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import I1, TensorType, scalar
 from hloreduce.passes import LEFT_TO_XLA, source_locations
 from hloreduce.runtime import entry, kernels, partitioning
 from hloreduce.runtime.remarks import REDUCTIONS, Remark
@@ -41,8 +43,8 @@ def _device_request() -> Any:
 class Site:
     """The place where a program is being lowered.
 
-    `reason`, if set, says why no reduction there gets a kernel. With `splits`, each is split over the devices.
-    `call(module, backend, *arrays)` binds the primitive.
+    `reason`, if set, says why no reduction there gets a kernel. With `splits`, each is split over the devices by
+    us, and with `xla_may_split` perhaps by XLA. `call(module, backend, *arrays)` binds the primitive.
     """
 
     ctx: mlir.LoweringRuleContext
@@ -50,6 +52,7 @@ class Site:
     call: Callable[..., Sequence[Any]]
     reason: str | None
     splits: bool
+    xla_may_split: bool
 
     @staticmethod
     def of(ctx: mlir.LoweringRuleContext, backend: str, call: Callable[..., Sequence[Any]]) -> Site:
@@ -62,9 +65,10 @@ class Site:
         elif isinstance(axes, mlir.ShardingContext) and axes.num_devices > 1:
             splits = axes.device_assignment is not None
             reason = None if splits else "the mesh is abstract"
+        xla_may_split = reason is not None and "cpu" in platforms
         if platforms != ["cpu"]:
             reason = f"the platform is {' and '.join(platforms)}"
-        return Site(ctx, backend, call, XLA_BACK_END if backend == "xla" else reason, splits)
+        return Site(ctx, backend, call, XLA_BACK_END if backend == "xla" else reason, splits, xla_may_split)
 
     def bind_reductions(self, module: Module) -> Module:
         """Replace each `hloreduce.reduction` by what XLA can run."""
@@ -78,7 +82,8 @@ class Site:
                 return partitioning.emit(self.ctx, builder, reduction, self.backend, self.call)
             return kernels.emit(builder, reduction, self.reason or per_device.get(op.results[0]))
 
-        return rewrite(module, rule)
+        module = rewrite(module, rule)
+        return rewrite(module, _as_pair) if self.xla_may_split or any(per_device.values()) else module
 
     def remarks(self, module: Module) -> list[Remark]:
         per_device = self._per_device(module)
@@ -114,6 +119,24 @@ class Site:
                 continue
             found |= {each.results[0]: reason for region in inside for each in region.walk() if each.name == REDUCTION}
         return found
+
+
+def _as_pair(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    """Give a `reduce` of one input a second, idle one, if its body has several ops.
+
+    XLA splits the first kind with an all-reduce, which on a CPU takes no such body. It gathers the states of a pair.
+    """
+    if op.name != "stablehlo.reduce" or len(op.results) > 1 or len(op.regions[0].ops) < 2:
+        return None
+    (x, init), (result,) = op.operands, op.results
+
+    def body(b: Builder, left: Value, idle: Value, right: Value, other: Value) -> list[Value]:
+        return [*b.inline(op.regions[0], [left, right]), b.apply("or", idle, other)]
+
+    operands = x, builder.constant(False, I1, x.shape), init, builder.constant(False, I1)
+    region = build_region([init.type, scalar(I1)] * 2, body)
+    value, never = builder.op(op.name, operands, [result.type, TensorType(result.shape, I1)], op.attributes, [region])
+    return [builder.select(never, builder.broadcast(init, result.shape), value)]  # XLA drops a result that is unused
 
 
 def _quoted(attribute: object) -> set[str]:

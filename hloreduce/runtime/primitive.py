@@ -239,7 +239,9 @@ def _evaluate(*arguments: Any, program: Program, **parameters: Any) -> Any:
         return program.alone(*arguments, **parameters)
 
 
-def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Program, **parameters: Any) -> Any:
+def _batch(outer: Any, arguments: Sequence[Any], axes: Sequence[int | None], *, program: Program, **rest: Any) -> Any:
+    if program.module is not None and all(axis is None for axis in axes):
+        return call_p.bind(*arguments, program=program, **rest), [None] * len(rest["results"])
     if program.module is None:
 
         def by_dependence(*arrays: Any) -> tuple[dict[int, Any], ...]:
@@ -249,8 +251,8 @@ def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Pro
             batched = {i: results.pop(i) for i in list(results) if getattr(results[i], "batch_dim", None) is not None}
             return batched, results
 
-        whole = functools.partial(jax.vmap(by_dependence, tuple(axes), (0, None)), *arguments)
-        batched, others = bind_function(whole, program.backend, program.exact)
+        whole = jax.vmap(by_dependence, tuple(axes), (0, None), outer.name, outer.size, outer.spmd_name)
+        batched, others = bind_function(functools.partial(whole, *arguments), program.backend, program.exact)
         positions = range(len(batched) + len(others))
         return [batched.get(i, others.get(i)) for i in positions], [0 if i in batched else None for i in positions]
 
@@ -258,9 +260,23 @@ def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Pro
     arrays = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(arguments, axes, strict=True)]
     results = program.batched(arrays, mapped) if program.batched else None
     if results is None:
-        one = _of_marked(functools.partial(bind, program), arrays, mapped)
-        results = jax.lax.map(lambda slices: one(*slices), _marked(arrays, mapped))
+        results = _loop(program, arrays, mapped)
     return results, [0] * len(results)
+
+
+def _loop(program: Program, arrays: Sequence[Any], mapped: Sequence[bool]) -> Any:
+    """Call a program on one slice after another. JAX loops over an explicitly sharded axis only shard by shard."""
+
+    def loop(*arrays: Any) -> Any:
+        one = _of_marked(functools.partial(bind, program), arrays, mapped)
+        return jax.lax.map(lambda slices: one(*slices), _marked(arrays, mapped))
+
+    sharding = jax.typeof(_marked(arrays, mapped)[0]).sharding
+    if (over := sharding.spec[0]) is None:
+        return loop(*arrays)
+    specs = tuple(jax.P(over if is_mapped else None) for is_mapped in mapped)
+    names = set(jax.tree.leaves(over))
+    return jax.shard_map(loop, mesh=sharding.mesh, axis_names=names, in_specs=specs, out_specs=jax.P(over))(*arrays)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, **parameters: Any) -> Any:
@@ -318,6 +334,6 @@ def _of_marked(function: Flat, arguments: Sequence[Any], marks: Sequence[bool]) 
 call_p.def_impl(_evaluate)
 call_p.def_abstract_eval(lambda *_, program, results, jaxprs: results)
 mlir.register_lowering(call_p, _lower, cacheable=False)
-batching.primitive_batchers[call_p] = _batch
+batching.fancy_primitive_batchers[call_p] = _batch
 ad.primitive_jvps[call_p] = _jvp
 ad.primitive_transposes[call_p] = _transpose

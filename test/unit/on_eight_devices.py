@@ -177,6 +177,12 @@ def test_views_loops_and_gradients_move_only_states():
         assert_close(result, expected)
 
 
+def test_reduced_axes_may_be_read_in_another_order():
+    x = shard(X, "a", "b")
+    assert_close(run(hloreduce.jit(lambda x: x.T.sum()), x, most=8), X.sum())
+    assert run(hloreduce.jit(lambda x: x.T.argmax()), x, most=8) == X.T.argmax()
+
+
 def test_overlapping_windows_exchange_only_their_edges():
     def function(x):
         return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (3, 3), (2, 2), "SAME"), x.cumsum(0)
@@ -206,6 +212,31 @@ def test_shard_map_inside_and_outside():
         assert_close(run(on_shards(hloreduce.jit(local), **options), x, most=0), expected)
         assert_close(run(hloreduce.jit(on_shards(local, **options)), x, most=0), expected)
     assert "xla" not in hloreduce.jit(on_shards(local)).explain(x).replace(__file__, "")
+
+
+def test_xla_can_split_the_sums_that_are_left_to_it():
+    def variance(x):
+        return hloreduce.reduce(x, "var", 1)
+
+    def on_rows(function):
+        return jax.shard_map(function, mesh=MESH, in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
+
+    x, exported = shard(X, "a", "b"), jax.export.export(hloreduce.jit(variance))(X)
+    for function in on_rows(variance), hloreduce.jit(on_rows(variance)), exported.call:
+        assert_close(run(function, x, most=16), X.var(1))
+
+
+def test_vmap_keeps_the_mapped_axis_sharded():
+    def total(row):
+        return jax.lax.with_sharding_constraint(row, jax.NamedSharding(MESH, P("b"))).sum()
+
+    sums = jax.vmap(hloreduce.jit(total), spmd_axis_name="a")(X)
+    assert_close(sums, X.sum(1))
+    assert sums.sharding.spec == P("a")
+
+    mesh = jax.make_mesh((2, 4), ("a", "b"), (jax.sharding.AxisType.Explicit,) * 2, devices=DEVICES)
+    module = hloreduce.compile(hloreduce.parse(jax.jit(jnp.sum).lower(X[0]).as_text()))
+    assert_close(run(jax.vmap(module), shard(X, "a", mesh=mesh), most=0), X.sum(1))
 
 
 def test_a_module_written_for_several_devices_runs_on_them():

@@ -113,6 +113,12 @@ def test_vmap_leaves_alone_a_result_that_is_not_mapped():
     assert_close(both(X, X), (X.sum(1), X.max()))
 
 
+def test_a_permutation_over_the_axis_of_an_outer_vmap():
+    swapped = hloreduce.jit(lambda x: jax.lax.ppermute(x, "i", [(0, 1), (1, 0)]).sum())
+    sums = jax.vmap(lambda row: (swapped(row), swapped(X[3])), axis_name="i")(X[:2])
+    assert_close(sums, (X[[1, 0]].sum(1), X[[3, 3]].sum(1)))
+
+
 def test_jax_can_still_search_for_a_nan():
     with jax.debug_nans(True):
         with pytest.raises(FloatingPointError, match="log"):
