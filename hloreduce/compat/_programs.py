@@ -1,12 +1,15 @@
-"""What the adapters share: reading a shape, running a program that they build, and a scan for an extreme element."""
+"""What the adapters share: reading arguments, running a program that they build, and a scan for an extreme element."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import numbers
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
@@ -18,12 +21,21 @@ from hloreduce.library.combiners import first_extremum
 from hloreduce.runtime.named import CACHE_SIZE, Call, module_of, tensor_type
 
 
-def lengths(name: str, shape: Any) -> list[int]:
+def lengths(name: str, shape: Any) -> tuple[int, ...]:
     with contextlib.suppress(TypeError):
-        sizes = list(map(operator.index, shape))
+        sizes = tuple(map(operator.index, shape))
         if all(size > 0 for size in sizes):
             return sizes
     raise Error(f"{name} is {shape!r}; expected a sequence of positive lengths")
+
+
+def single(name: str, value: Any) -> float:
+    """A scale as the libraries hold it: in f32, even for f64 data."""
+    if not isinstance(value, numbers.Real):
+        raise Error(f"{name} is {value!r}; expected a number")
+    with contextlib.suppress(ArithmeticError), np.errstate(over="raise"):
+        return float(np.float32(value))
+    raise Error(f"{name} is {value!r}; expected a number that float32 can hold")
 
 
 def run(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], *arrays: Any) -> Sequence[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hloreduce.compat._programs import lengths, run, scan
+from hloreduce.compat._programs import lengths, run, scan, single
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import NamedReduction, reduced_shape, require_one_of
@@ -88,7 +88,7 @@ def validate_reduce_mean(
 
 def _trimmed(name: str, shape: Any) -> tuple[int, ...]:
     """`shape` as ACL sees it: outermost ones do not count, down to rank 1."""
-    sizes = lengths(name, shape)
+    sizes = list(lengths(name, shape))
     while sizes and sizes[-1] == 1:
         sizes.pop()
     return tuple(sizes) or (1,)
@@ -119,9 +119,10 @@ def _parameters(name: str, pair: Any, x: Any) -> tuple[Any, ...]:
         raise Error(f"{name} is for uint8 or int8 data, not for {x.dtype}")
     if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(n, numbers.Real) for n in pair):
         raise Error(f"{name} is {pair!r}; expected a pair (scale, zero_point)")
-    require_scale(name, pair[0])
+    scale = single(f"the scale of {name}", pair[0])
+    require_scale(name, scale)
     require_fit(f"the zero point of {name}", element_of("the type of x", x.dtype).bounds, pair[1])
-    return np.float32(pair[0]), np.int32(pair[1])
+    return np.float32(scale), np.int32(pair[1])
 
 
 def _operation(op: str, axis: int, keep: bool, b: Builder, x: Value, *parameters: Value) -> list[Value]:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from hloreduce.compat._programs import lengths, run, scan
+from hloreduce.compat._programs import lengths, run, scan, single
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named import require_one_of
@@ -47,11 +46,12 @@ def reduce_tensor(
     require_one_of("op", op, (*_ARITHMETIC, *_EXTREMES))
     require_flags(propagate_nan=propagate_nan, indices=indices)
     x = as_array(x)
+    out_shape = lengths("out_shape", out_shape)
     axes = _reduced_axes(x.shape, out_shape)
     element = _float_type("the type of x", x.dtype)
     compute = element if comp_type is None else _float_type("comp_type", comp_type)
-    alpha, beta = _single("alpha", alpha), _single("beta", beta)
-    prior = _prior(prior, tuple(out_shape), beta)
+    alpha, beta = single("alpha", alpha), single("beta", beta)
+    prior = _prior(prior, out_shape, beta)
 
     if op in _ARITHMETIC:
         kind = _ARITHMETIC[op]
@@ -71,10 +71,10 @@ def _float_type(name: str, dtype: Any) -> ElementType:
     return element
 
 
-def _reduced_axes(shape: tuple[int, ...], out_shape: Any) -> tuple[int, ...]:
+def _reduced_axes(shape: tuple[int, ...], out_shape: tuple[int, ...]) -> tuple[int, ...]:
     if not 1 <= len(shape) <= _MAX_RANK or 0 in shape:
         raise Error(f"x has shape {shape}; expected 1 to {_MAX_RANK} axes, none of them empty")
-    if len(lengths("out_shape", out_shape)) != len(shape):
+    if len(out_shape) != len(shape):
         raise Error(f"out_shape is {out_shape!r}; expected {len(shape)} lengths, one for each axis of x")
     for axis, (length, whole) in enumerate(zip(out_shape, shape, strict=True)):
         if length not in (1, whole):
@@ -82,13 +82,6 @@ def _reduced_axes(shape: tuple[int, ...], out_shape: Any) -> tuple[int, ...]:
     if 1 not in out_shape:
         raise Error(f"out_shape is {out_shape!r}; expected a length of 1 on at least one axis")
     return tuple(axis for axis, length in enumerate(out_shape) if length == 1)
-
-
-def _single(name: str, value: Any) -> float:
-    """A scale as the library holds it: in f32, even for f64 data."""
-    if not isinstance(value, numbers.Real):
-        raise Error(f"{name} is {value!r}; expected a number")
-    return float(np.float32(value))
 
 
 def _prior(prior: Any, shape: tuple[int, ...], beta: float) -> Any:

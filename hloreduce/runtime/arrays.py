@@ -52,7 +52,7 @@ def as_array(value: Any) -> Any:
             raise Error("a masked array would lose its mask; pass its filled() values, or its data and mask apart")
         try:
             value = np.asarray(value)
-        except (TypeError, ValueError) as error:
+        except (RuntimeError, TypeError, ValueError) as error:
             raise Error(f"cannot read a {type(value).__name__} as an array: {error}") from None
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
 
@@ -78,7 +78,7 @@ def find_device(device: Any) -> Any:
     jax = load_jax()
     if isinstance(device, jax.Device):
         return device
-    if device not in ("cpu", "gpu"):
+    if not isinstance(device, str) or device not in ("cpu", "gpu"):
         raise Error(f"device is {device!r}; expected 'cpu', 'gpu' or a jax.Device")
     try:
         return jax.local_devices(backend=device)[0]

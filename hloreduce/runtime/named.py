@@ -146,7 +146,7 @@ def _operands(
         given["alpha"] = _operand(alpha)
     if not (isinstance(beta, (int, float, np.generic)) and beta == 0):
         if prior is None:
-            raise Error("beta is not 0, so prior must be an array of the result's shape")
+            raise Error(f"beta is {beta!r} and not the number 0, so prior must be an array of the result's shape")
         given["beta"], given["prior"] = _operand(beta), _operand(prior)
     if quant is not None:
         given["scale"], given["zero_point"] = _pair("quant", quant)
@@ -217,7 +217,7 @@ def _plan(
     require_one_of("kind", kind, KINDS)
     check_backend(backend)
     require_flags(keepdims=keepdims, indices=indices, exact=exact)
-    if not isinstance(ddof, numbers.Real) or not math.isfinite(ddof):
+    if not isinstance(ddof, numbers.Real) or not abs(ddof) <= sys.float_info.max:
         raise Error(f"ddof is {ddof!r}; expected a number")
     x, *values = (Value(tensor_type(name, *each)) for name, each in zip(("x", *names), signature, strict=True))
     operands = dict(zip(names, values, strict=True))
@@ -233,6 +233,8 @@ def _plan(
     compute_type = None if compute_dtype is None else element_of("compute_dtype", compute_dtype)
     named = NamedReduction(kind, x, tuple(sorted(dimensions)), results, operands, nan, float(ddof), compute_type)
     named.verify()
+    if backend != "reference" and any(each.bits == 6 for each in (element, x.element, *(v.element for v in values))):
+        raise Error(f"backend is {backend!r}, and XLA has no 6-bit floats; expected 'reference', or a wider type")
     return _compile(named, backend, bool(exact)), _checks(named)
 
 

@@ -48,7 +48,7 @@ def in_jax_numpy(named: NamedReduction, x: Any, *arrays: Any) -> list[Any]:
     real = jnp.float64 if 64 in (result.element.bits, named.input.element.bits) else jnp.float32
     kept = reduced_shape(x.shape, named.dimensions, True)
     given = dict(zip(named.operands, arrays, strict=True))
-    mask = given.pop("where", True)
+    mask: Any = jax.lax.broadcast_to_rank(given.pop("where"), x.ndim) if "where" in given else True
     given = {name: jnp.broadcast_to(value.astype(real), result.shape).reshape(kept) for name, value in given.items()}
 
     x = x.astype(real)
@@ -92,8 +92,10 @@ def _value(named: NamedReduction, x: Any, mask: Any, initial: Any) -> Any:
     x = filled(x, 0)
     if kind == "norm2":
         scale = jax.lax.stop_gradient(largest(jnp.abs(x)))
+        least = float(jnp.finfo(x.dtype).tiny) ** 0.625  # no nearer the ends of the range than the squares need
         zero = scale <= 0  # the norm has no derivative there; 0 is the usual choice
-        return jnp.where(zero, 0, scale * jnp.sqrt(total(jnp.square(x / jnp.where(zero, 1, scale))) + zero))
+        scale = jnp.where(zero, 1, jnp.clip(scale, least, 1 / least))
+        return jnp.where(zero, 0, scale * jnp.sqrt(jnp.where(zero, 1, total(jnp.square(x / scale)))))
     if kind in ("mean", "var"):
         count = named.length if mask is True else total(jnp.broadcast_to(mask, x.shape).astype(x.dtype))
         mean = total(x) / jnp.maximum(count, 1.0)

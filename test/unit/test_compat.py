@@ -64,6 +64,7 @@ def test_miopen_holds_alpha_in_f32():
         ((2, 3), (2, 1), {"op": "sum"}, "op is 'sum'; expected one of 'add'"),
         ((2, 3), (2, 1), {"comp_type": np.int32}, "comp_type is int32"),
         ((2, 3), (2, 1), {"alpha": "half"}, "alpha is 'half'"),
+        ((2, 3), (2, 1), {"alpha": 1e300}, "expected a number that float32 can hold"),
         ((2, 3), (2, 1), {"beta": 1, "prior": np.ones(2)}, r"prior must be an array of shape \(2, 1\)"),
     ],
 )
@@ -126,6 +127,8 @@ def test_acl_rounds_half_away_before_the_zero_point():
         (np.float32, 0, "sum", (1.0, 0), "quant is for uint8 or int8"),
         (np.uint8, 0, "sum", None, "needs quant"),
         (np.uint8, 0, "sum", (0.0, 0), "scale of quant"),
+        (np.uint8, 0, "sum", (1e-60, 0), "scale of quant is 0.0"),
+        (np.uint8, 0, "sum", (10**400, 0), "expected a number that float32 can hold"),
         (np.uint8, 0, "sum", (1.0, -1), "zero point of quant"),
     ],
 )

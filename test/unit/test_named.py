@@ -345,6 +345,18 @@ def test_derivatives_at_awkward_points():
     assert jax.hessian(lambda x: reduce(x, "sum_square"))(np.ones(2, np.float32)).tolist() == [[2, 0], [0, 2]]
 
 
+@pytest.mark.parametrize(("size", "weight"), [(6e37, 1.0), (6e37, 1e6), (1e-38, 1e-6)])
+def test_the_gradient_of_a_norm_at_the_ends_of_the_range(size, weight):
+    gradient = jax.grad(lambda x: weight * reduce(x, "norm2"))(np.float32([3 * size, -4 * size]))
+    np.testing.assert_allclose(gradient, [0.6 * weight, -0.8 * weight], rtol=1e-6)
+
+
+def test_gradients_need_no_implicit_promotion():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        gradient = jax.grad(lambda x: reduce(x, "mean", where=[True, False], nan="omit"))(np.ones((2, 2), np.float32))
+    assert gradient.tolist() == [[0.5, 0], [0.5, 0]]
+
+
 def test_vmap_maps_the_input_and_any_option():
     x, alpha, mask = normal(4, 3, 5), np.float32([1, 2, 3]), normal(3, 5) > -0.5
 
@@ -394,6 +406,8 @@ def test_scan_and_closed_over_arrays():
         ({"x": "text"}, "the type of x"),
         ({"ddof": 1}, "ddof is only for var"),
         ({"kind": "var", "ddof": "1"}, "ddof is '1'"),
+        ({"kind": "var", "ddof": 10**400}, "ddof is 1000"),
+        ({"dtype": ml_dtypes.float6_e2m3fn}, "XLA has no 6-bit floats"),
         ({"indices": True}, "indices are only for min, max and absmax"),
         ({"kind": "mean", "initial": 0}, "initial is only for sum"),
         ({"kind": "argmax", "alpha": 2}, "alpha is only for sum"),
