@@ -45,7 +45,7 @@ class ElementType:
         scalar_type: type[np.generic] = getattr(self._home, self.numpy_name)
         return np.dtype(scalar_type)
 
-    @functools.cached_property
+    @property
     def finfo(self) -> Any:
         """The limits of a float or complex type, as `numpy.finfo` gives them."""
         return self._home.finfo(self.dtype)

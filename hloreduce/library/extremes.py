@@ -26,6 +26,9 @@ class _Picker:
         self.largest = named.kind not in ("min", "argmin")
         self.has_initial = "initial" in operands.given
         source, result = operands.source, operands.result
+        # The absmax of nothing but NaN is NaN, and that of nothing is 0, so one more state tells if `where` chose any.
+        tracks = operands.omits and "where" in operands.given and named.kind == "absmax" and not self.has_initial
+        self.chosen = [simple_monoid("or", I1)] * tracks
         # Elements are compared as they are stored, unless they must meet an initial value of another type.
         self.domain = source
         if self.has_initial and (operands.scaled or result != source):
@@ -39,14 +42,14 @@ class _Picker:
 
     def value_alone(self) -> None:
         name, operands = "maximum" if self.largest else "minimum", self.operands
-        monoids = [simple_monoid(name, self.key), *[simple_monoid("or", I1)] * operands.omits]
+        monoids = [simple_monoid(name, self.key), *[simple_monoid("or", I1)] * operands.omits, *self.chosen]
 
         def element(b: Builder) -> list[Value]:
             stored = operands.stored(b)
             key = operands.unless_masked(b, stored, self._key(b, stored), b.literal(monoids[0].identity[0]))
-            return [key, operands.mask(b, stored)] if operands.omits else [key]
+            return [key, operands.mask(b, stored), *self._is_chosen(b)] if operands.omits else [key]
 
-        def finish(b: Builder, key: Value, any_counted: Value | None = None) -> list[Value]:
+        def finish(b: Builder, key: Value, any_counted: Value | None = None, *any_chosen: Value) -> list[Value]:
             value = self._value(b, key)
             if self.has_initial:
                 initial = self._initial(b)
@@ -56,8 +59,8 @@ class _Picker:
                 return [self._result(b, both)]
             if self.named.kind == "absmax" and value.element.kind is Kind.FLOAT:
                 value = b.apply("maximum", value, 0)
-            if any_counted is not None and self.named.length:
-                value = b.select(any_counted, value, math.nan)
+            if any_counted is not None:
+                value = b.select(any_counted, value, self._of_nothing(b, value, *any_chosen))
             return [self._result(b, value)]
 
         operands.chain.stage(element, monoids, finish)
@@ -71,14 +74,15 @@ class _Picker:
             stored = operands.stored(b)
             state = self._key(b, stored), operands.chain.index(b, counter)
             pairs = zip(state, monoid.identity, strict=True)
-            return [operands.unless_masked(b, stored, part, b.literal(identity)) for part, identity in pairs]
+            parts = [operands.unless_masked(b, stored, part, b.literal(identity)) for part, identity in pairs]
+            return parts + self._is_chosen(b)
 
-        def finish(b: Builder, key: Value, index: Value) -> list[Value]:
+        def finish(b: Builder, key: Value, index: Value, *any_chosen: Value) -> list[Value]:
             value = self._value(b, key)
             if operands.masked or not named.length:
                 nothing = b.compare("EQ", index, b.literal(monoid.identity[1]))
                 index = b.select(nothing, -1, index)
-                value = b.select(nothing, math.nan if operands.omits and named.length else 0, value)
+                value = b.select(nothing, self._of_nothing(b, value, *any_chosen), value)
             if self.has_initial:
                 initial = self._initial(b)
                 _, winner = b.inline(monoid.combine, [initial, b.like(index, -1), value, index])
@@ -89,7 +93,15 @@ class _Picker:
             index = b.convert(index, named.result_types[-1].element)
             return [index] if named.kind in POSITIONS else [self._result(b, value), index]
 
-        operands.chain.stage(element, [monoid], finish)
+        operands.chain.stage(element, [monoid, *self.chosen], finish)
+
+    def _is_chosen(self, b: Builder) -> list[Value]:
+        return [self.operands.chain.element(b, self.operands.given["where"]) for _ in self.chosen]
+
+    def _of_nothing(self, b: Builder, like: Value, any_chosen: Value | None = None) -> Value:
+        """The value when no element counts."""
+        value = b.like(like, math.nan if self.operands.omits and self.named.length else 0)
+        return value if any_chosen is None else b.select(any_chosen, value, 0)
 
     def _key(self, b: Builder, stored: Value) -> Value:
         x = stored if self.domain == stored.element else self.operands.centred(b, stored, self.domain)

@@ -52,7 +52,7 @@ class _Rows:
             return np.ascontiguousarray(moved).reshape(result.size, named.length)
 
         x = native(as_rows(operands[0]))
-        self.mask = as_rows(np.broadcast_to(given.pop("where", np.array(True)), shape))
+        self.mask = self.chosen = as_rows(np.broadcast_to(given.pop("where", np.array(True)), shape))
         self.omits = named.nan == "omit" and x.dtype.kind == "f"
         if self.omits:
             self.mask = self.mask & (x == x)
@@ -152,8 +152,8 @@ class _Rows:
         if "scale" in self.given or "out_scale" in self.given:
             x = x * (self.scale / self.step)
         # A column in front, at index -1, holds the initial value, or the value for a row with nothing in it.
-        nothing = np.nan if self.omits and x.shape[1] else 0
-        initial = self.given.get("initial", np.array(nothing))
+        nothing = np.where(self.chosen.any(1, keepdims=True), np.nan, 0) if self.omits else np.array(0)
+        initial = self.given.get("initial", nothing)
         initial = initial / self.step if "out_scale" in self.given else initial
         if x.dtype.kind != "f" and self.named.result_types[0].element.kind is Kind.FLOAT and "initial" in self.given:
             x = x.astype(np.float64)

@@ -328,6 +328,14 @@ def test_large_python_integers_do_not_wrap():
         assert call(lambda x: reduce(x, "max", initial=2**32 - 1))(np.uint32([1])).item() == 2**32 - 1
 
 
+@pytest.mark.parametrize("backend", ["tuned", "xla", "reference"])
+def test_absmax_tells_nothing_from_nothing_but_nan(backend):
+    x, where = np.float32([[1, 2], [NAN, 2], [NAN, -2]]), np.array([[0, 0], [1, 0], [1, 1]], bool)
+    options = {"where": where, "nan": "omit", "backend": backend}
+    np.testing.assert_array_equal(reduce(x, "absmax", 1, **options), [0, NAN, 2])
+    np.testing.assert_array_equal(reduce(x, "absmax", 1, indices=True, **options), [[0, NAN, 2], [-1, -1, 1]])
+
+
 def test_where_may_be_true_as_in_numpy():
     assert reduce(np.float32([1, 2]), "max", where=True) == 2
 
