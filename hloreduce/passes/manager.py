@@ -23,6 +23,7 @@ from hloreduce.passes.inline import inline
 from hloreduce.passes.joins import cut_joins
 from hloreduce.passes.lower_quantized import lower_quantized
 from hloreduce.passes.lower_to_xla import lower_to_xla
+from hloreduce.passes.narrow_sums import narrow_sums
 from hloreduce.passes.order_keys import order_keys
 from hloreduce.passes.pack_indices import pack_indices
 from hloreduce.passes.windows import leave_windows
@@ -60,11 +61,13 @@ PASSES = {
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
     "order-keys": Pass(order_keys, "take float maxima and minima as integer ones, on keys that keep the order"),
     "pack-indices": Pass(pack_indices, "take an argmax over short rows as a maximum of value and index in one word"),
+    "narrow-sums": Pass(narrow_sums, "add a few bytes in 16 bits, and widen only their sum"),
     "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
     "check-reductions": Pass(check_reductions, "warn of what makes a reduce differ between compilers"),
 }
 
 _FRONT = "inline", "expand-named", "canonicalize", "lower-quantized"
+_STATES = "order-keys", "pack-indices", "narrow-sums"
 
 PIPELINES = {
     "upgrade": Pipeline((), "today's StableHLO, which is what the parser makes of every era; nothing else changes"),
@@ -72,7 +75,7 @@ PIPELINES = {
         (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
     ),
     "tuned": Pipeline(
-        (*_FRONT, "leave-attention", "form-reductions", "cut-joins", "fuse-reductions", "order-keys", "pack-indices"),
+        (*_FRONT, "leave-attention", "form-reductions", "cut-joins", "fuse-reductions", *_STATES),
         "fused reductions in the normal form, for kernels",
     ),
 }

@@ -1,5 +1,6 @@
 """The pass manager, and the programs that passes must carry through unharmed."""
 
+import copy
 import re
 
 import jax
@@ -306,3 +307,15 @@ def test_equal_reductions_run_once_and_each_keep_a_remark():
     (kernel,) = (op for op in hloreduce.run_passes(twice, "tuned").walk() if op.name == REDUCTION)
     assert len(kernel.results) == 1 and len(lines) == 2
     assert re.findall(r":(\d+):\d+: remark: kernel", hloreduce.compile(twice).explain()) == lines
+
+
+@pytest.mark.parametrize("wide", [np.int32, np.uint32])
+@pytest.mark.parametrize(("dtype", "length"), [("i1", 256), ("i1", 257), ("u1", 257), ("u1", 258), ("?", 65536)])
+def test_a_sum_of_bytes_is_right_on_both_sides_of_16_bits(dtype, length, wide):
+    x = np.repeat(np.array([[0], [127], [128], [255]], np.uint8).astype(dtype), length, 1)
+    assert_same(np.asarray(hloreduce.jit(lambda x: x.sum(1, dtype=wide))(x)), x.sum(1, dtype=wide))
+
+
+def test_a_module_can_be_copied_after_passes_have_looked_at_its_types():
+    lowered = hloreduce.run_passes(program([X], lambda b, x: reduce(b, "maximum", [x], [0], [0])), "tuned")
+    assert str(copy.deepcopy(lowered)) == str(lowered)
