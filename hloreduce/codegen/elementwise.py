@@ -33,6 +33,7 @@ _INSTRUCTIONS = {
     "round_nearest_afz": (None, None, None, ".round"),
     "sqrt": (None, None, None, ".sqrt"),
 }
+_SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
 _COLUMNS = (Kind.BOOL, Kind.SIGNED, Kind.UNSIGNED, Kind.FLOAT)
 
 
@@ -123,6 +124,8 @@ def _float_rule(code: Code, name: str, x: Var) -> Var:
 
 def _integer_rule(code: Code, name: str, signed: bool, x: Var, y: Var) -> Var:
     zero, bits = constant(x.type, 0), x.type.bits
+    if name in _SHIFTS and y in (constant(y.type, count) for count in range(bits)):
+        return code.binary(_SHIFTS[name], x, y)  # a guard, once hoisted, would hide from LLVM that the count is known
     match name:
         case "not":
             return code.binary("xor", x, -1)
@@ -135,7 +138,7 @@ def _integer_rule(code: Code, name: str, signed: bool, x: Var, y: Var) -> Var:
         case "count_leading_zeros":
             return code.intrinsic("ctlz", x, _FALSE)
         case "shift_left" | "shift_right_logical":
-            shifted = code.binary("shl" if name == "shift_left" else "lshr", x, y)
+            shifted = code.binary(_SHIFTS[name], x, y)
             return code.select(code.compare("ult", y, bits), shifted, zero)
         case "shift_right_arithmetic":
             return code.binary("ashr", x, code.intrinsic("umin", y, bits - 1))

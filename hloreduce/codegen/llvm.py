@@ -103,7 +103,8 @@ class Traits(NamedTuple):
     vector_bytes: int
     registers: int
     mask_registers: bool = False  # without them, a comparison gives a vector as wide as its operands
-    fast_scalef: bool = False  # AVX-512's scaling by a power of two, at full speed for any result
+    fast_subnormals: bool = False  # whether a multiplication with a subnormal result costs only a few cycles more
+    huge_pages: bool = False  # whether `madvise` can ask for them
 
 
 class Code:

@@ -47,11 +47,11 @@ def _clamp(code: Code, x: Var, low: float | None, high: float | None) -> Var:
     return x if high is None else code.select(code.compare("ogt", x, high), high, x)
 
 
-def _split(code: Code, x: Var) -> tuple[Var, Var, Var]:
-    """For x = n * ln 2 + r: n, r, and n as an integer in the place of a float's exponent."""
+def _split(code: Code, x: Var, bias: int = 0) -> tuple[Var, Var, Var]:
+    """For x = n * ln 2 + r: n, r, and n + `bias`, which is even, as an integer in the place of a float's exponent."""
     form = _FORMATS[x.type.scalar]
     # Adding this constant rounds to an integer, and leaves that integer in the low bits.
-    rounder = 1.5 * 2.0**form.mantissa
+    rounder = 1.5 * 2.0**form.mantissa + bias
     shifted = code.intrinsic("fma", x, 1 / math.log(2), rounder)
     n = code.binary("fsub", shifted, rounder)
     r = code.intrinsic("fma", n, -form.ln2_low, code.intrinsic("fma", n, -form.ln2_high, x))
@@ -59,18 +59,32 @@ def _split(code: Code, x: Var) -> tuple[Var, Var, Var]:
 
 
 def exp(code: Code, x: Var) -> Var:
-    """2^n * e^r."""
-    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
-    least_exponent = 1 - form.bias - form.mantissa
-    scales = code.traits.fast_scalef and x.type == Type("float", 16)
-    clamped = _clamp(code, x, (least_exponent - 2) * math.log(2), form.largest_exp + 1 if scales else None)
-    n, r, exponent = _split(code, clamped)
+    """2^n * e^r. Each way of scaling gives the same bits."""
+    return (_exp_by_factors if code.traits.fast_subnormals else _exp_by_integers)(code, x)
+
+
+def _exp_by_factors(code: Code, x: Var) -> Var:
+    """2^n may be out of range, so it comes as two factors, of which only the second can round."""
+    form, scalar, shift = _FORMATS[x.type.scalar], x.type.scalar, 64
+    # At the lower bound the first factor is 0, so a mask of -inf does not pay for an underflow.
+    x = _clamp(code, x, -(form.bias + shift) * math.log(2), form.largest_exp + 1)
+    n, r, exponent = _split(code, x, 2 * form.bias)
     power = _polynomial(code, r, form.exp_polynomial)
-    if scales:
+    if code.traits.mask_registers and x.type == Type("float", 16):
         all_lanes, usual_rounding = constant(Type("i16"), -1), constant(I32, 4)
         return code.call(x.type, "llvm.x86.avx512.mask.scalef.ps.512", power, n, power, all_lanes, usual_rounding)
-    bits = code.binary("add", code.cast("bitcast", power, form.integer), exponent)
-    # Intel's CPUs are ten times slower to multiply into a subnormal, so count its units as an integer: the same bits.
+    is_negative = code.compare("slt", code.cast("bitcast", x, form.integer), 0)
+    second = code.select(is_negative, 2.0**-shift, constant(x.type, 2.0**shift))
+    first = code.cast("bitcast", code.binary("sub", exponent, code.cast("bitcast", second, form.integer)), scalar)
+    return code.binary("fmul", code.binary("fmul", power, first), second)
+
+
+def _exp_by_integers(code: Code, x: Var) -> Var:
+    """Intel's CPUs are ten times slower to multiply into a subnormal, so this counts its units as an integer."""
+    form, scalar = _FORMATS[x.type.scalar], x.type.scalar
+    least_exponent = 1 - form.bias - form.mantissa
+    _, r, exponent = _split(code, _clamp(code, x, (least_exponent - 2) * math.log(2), None))
+    bits = code.binary("add", code.cast("bitcast", _polynomial(code, r, form.exp_polynomial), form.integer), exponent)
     units = code.cast("bitcast", code.binary("add", bits, -least_exponent << form.mantissa), scalar)
     rounded = code.cast("bitcast", code.binary("fadd", units, 2.0**form.mantissa), form.integer)
     subnormal = code.binary("sub", rounded, (form.bias + form.mantissa) << form.mantissa)

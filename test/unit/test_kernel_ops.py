@@ -8,6 +8,7 @@ import pytest
 from kernel_support import reduction_of, run_kernel, source, stage
 
 from hloreduce import reference
+from hloreduce.codegen.cpu import Target
 from hloreduce.ir.builder import build_region
 from hloreduce.ir.ops import OPS, Code
 from hloreduce.ir.reduction import View
@@ -118,3 +119,15 @@ def test_exp_overflows_exactly_where_it_should(element):
     (actual,) = evaluate(build_region([scalar(element)], lambda b, value: [b.apply("exponential", value)]), [x])
     with np.errstate(over="ignore"):
         np.testing.assert_allclose(actual, np.exp(x), rtol=4 * np.finfo(element.dtype).eps)
+
+
+@pytest.mark.parametrize("element", [F32, F64], ids=str)
+def test_exp_has_the_same_bits_whether_or_not_subnormals_are_fast(element, monkeypatch):
+    limits, traits = np.finfo(element.dtype), Target.host().traits
+    edge = -1.4 * np.log(float(limits.smallest_subnormal))
+    x = np.concatenate([np.linspace(-edge, edge, 100_001), samples(element)]).astype(element.dtype)
+    results = []
+    for fast in (False, True):
+        monkeypatch.setattr(Target, "traits", traits._replace(fast_subnormals=fast))
+        results += evaluate(build_region([scalar(element)], lambda b, value: [b.apply("exponential", value)]), [x])
+    np.testing.assert_array_equal(*results)

@@ -175,6 +175,11 @@ def test_the_launcher_compiles_for_aarch64():
     assert "FPCR" in assembly(launcher_llvm("aarch64"), cpu.Target("aarch64-unknown-linux-gnu", "generic"))
 
 
+def test_a_result_large_enough_for_huge_pages_is_whole():
+    x = np.arange(2 * 8_400_001, dtype=np.int32).reshape(2, -1)
+    np.testing.assert_array_equal(hloreduce.reduce(x, "sum", 0), x[0] + x[1])
+
+
 def test_many_callers_at_once():
     shape = (64, 20_000)
     inputs = [np.full(shape, number, np.int32) for number in range(8)]

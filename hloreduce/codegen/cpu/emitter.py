@@ -19,13 +19,15 @@ from hloreduce.codegen.cpu.narrowing import narrow_parts
 from hloreduce.codegen.cpu.nest import Nest
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
 from hloreduce.codegen.cpu.schedule import LANES, Loops, Schedule, ceil_div, whole_vectors
-from hloreduce.codegen.llvm import I64, POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.llvm import I32, I64, POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
 
 _SCRATCH, _BEGIN, _END = Var(POINTER, "%scratch"), Var(I64, "%begin"), Var(I64, "%end")
 _MERGE_TASK_BYTES = 1 << 20
 _UNCACHED_BYTES = 1 << 20
+_HUGE_BYTES = 32 << 20  # malloc may reuse the pages of a smaller block
+_MADV_HUGEPAGE, _LARGEST_PAGE = 14, 64 << 10
 
 
 def emit_kernel(reduction: Reduction, schedule: Schedule, traits: Traits) -> str:
@@ -33,7 +35,9 @@ def emit_kernel(reduction: Reduction, schedule: Schedule, traits: Traits) -> str
     kernel = _Kernel(reduction, schedule)
     declarations: set[str] = set()
     phases, functions = [], []
-    for number, (units, grain, body) in enumerate(kernel.phases()):
+    has_large_result = traits.huge_pages and any(type_.nbytes >= _HUGE_BYTES for type_ in reduction.result_types)
+    advice = [(1, 1, _Function.ask_for_huge_pages)] * has_large_result
+    for number, (units, grain, body) in enumerate([*advice, *kernel.phases()]):
         code = Code(declarations, traits)
         code.each(_BEGIN, _END, partial(body, _Function(kernel, code)))
         phases.append(Phase(f"phase{number}", units, grain))
@@ -103,6 +107,16 @@ class _Function:
         sources = {s: Memory(code, buffer(n), s.element, constant=True) for n, s in enumerate(reduction.sources)}
         self.reader = Reader(code, sources)
         self.results = [Memory(code, buffer(len(sources) + n), t.element) for n, t in enumerate(reduction.result_types)]
+
+    def ask_for_huge_pages(self, unit: Index) -> None:
+        """A large result is fresh memory, whose page faults would take longer than the reduction."""
+        code = self.code
+        for result, type_ in zip(self.results, self.kernel.reduction.result_types, strict=True):
+            if type_.nbytes >= _HUGE_BYTES:
+                inside = code.offset(result.pointer, "i8", _LARGEST_PAGE - 1)
+                start = code.call(POINTER, "llvm.ptrmask.p0.i64", inside, as_var(-_LARGEST_PAGE))
+                length = as_var((type_.nbytes // _LARGEST_PAGE - 1) * _LARGEST_PAGE)
+                code.call(I32, "madvise", start, length, constant(I32, _MADV_HUGEPAGE), pure=False)
 
     def whole_tile(self, unit: Index) -> None:
         blocks = math.prod(self.kernel.blocks)

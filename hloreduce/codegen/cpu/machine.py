@@ -44,10 +44,10 @@ class Target:
 
     @property
     def traits(self) -> Traits:
-        features = self.features.split(",")
-        if "+avx512f" in features or self.cpu == "x86-64-v4":
-            return Traits(64, 32, mask_registers=True, fast_scalef=self.cpu.startswith("znver"))
-        return Traits(32, 16) if self.architecture == "x86_64" else Traits(16, 32)
+        is_x86 = self.architecture == "x86_64"
+        is_wide = "+avx512f" in self.features.split(",") or self.cpu == "x86-64-v4"
+        registers = Traits(64, 32, mask_registers=True) if is_wide else Traits(32, 16) if is_x86 else Traits(16, 32)
+        return registers._replace(fast_subnormals=self.cpu.startswith("znver"), huge_pages="linux" in self.triple)
 
 
 @functools.cache

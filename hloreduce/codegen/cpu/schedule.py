@@ -27,6 +27,7 @@ _MOST_VECTORS = 7  # in a pack that spans a short kept axis
 _CHAIN = 32  # the most roundings one after another, before the tree takes over
 _STREAMS = 8  # distant rows read side by side
 _PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
+_PAGE_BYTES = 4 << 10
 _RUN_BYTES = 16 << 10  # read from a row before moving to the next
 _CACHE_BYTES = 256 << 10  # a tile that stays in L2 from one stage to the next
 _SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
@@ -224,7 +225,9 @@ def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> S
         tile = min(tile, ceil_div(4096, point_bytes))
     if nest.length < 8 * _least_chunk(work, schedule):
         # Too few rows to share out, so the threads must share the columns.
-        tile = min(tile, max(2048 // point_bytes, _task_bytes(nest, work) // column_bytes))
+        share = 0 if rows else nest.points // max(1, nest.length) * work.itemsize // (4 * (os.cpu_count() or 1))
+        run = min(max(share, _PAGE_BYTES // 2), 2 * _PAGE_BYTES)
+        tile = min(tile, max(run // point_bytes, _task_bytes(nest, work) // column_bytes))
     return replace(
         schedule, tile=_even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
     )
@@ -270,10 +273,13 @@ def _share_out(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Sch
 
 
 def _choose_prefetch(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Schedule:
+    pitch = spacing(loops.along if loops.along.size > 1 else loops.unrolled, nest.streams) * work.itemsize
+    block_bytes = pitch * (min(schedule.block[1], loops.along.size) if loops.along.size > 1 else schedule.unroll)
     if schedule.layout == "rows":
         prefetch = 1024 if schedule.block[0] > 1 else 4096
-    elif loops.along.size > 1 and spacing(loops.along, nest.streams) <= 8 * LANES:
-        prefetch = 8192
+    elif pitch <= _PAGE_BYTES and block_bytes <= _STREAMS * _PAGE_BYTES:
+        # A CPU cannot follow several rows within one page. Ask for the same strip of a later block.
+        prefetch = int(block_bytes * math.ceil(2 * _PAGE_BYTES / block_bytes))
     else:
         prefetch = 1024 if work.cost > 4 else 0  # a light loop runs far enough ahead by itself
     # A light stage that reads from L2 has no bandwidth to spare, unless the wait for memory is the greater cost.
