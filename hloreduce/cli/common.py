@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -18,6 +20,9 @@ from hloreduce.ir.diagnostics import Error, ProgramWarning
 
 def run_main(body: Callable[[], int]) -> int:
     """Run a tool and return its exit status. An `Error` is printed; a closed pipe or Ctrl-C ends it quietly."""
+    # Looking for cycles among what JAX imports, then and again at exit, would take a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - it was closed before we started
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may hold what the locale cannot spell
