@@ -23,7 +23,7 @@ from hloreduce import syntax
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.types import Kind
+from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType
 from hloreduce.runtime import entry
 from hloreduce.runtime.remarks import JAX_TEXT
 
@@ -131,7 +131,7 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
     if entry.calls_lapack(module.walk()):
         _initialize_lapack()
     try:
-        parsed = ir.Module.parse(syntax.print_module(module, locations=True))
+        parsed = ir.Module.parse(syntax.print_module(rewrite(module, _keep_sign), locations=True))
     except ir.MLIRError as failure:
         raise _diagnose(failure, module) from None
 
@@ -143,6 +143,22 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
     result_types, outer = main.type.results, ctx.module_context
     callee = mlir.merge_mlir_modules(outer.module, "reductions", parsed, dst_symtab=outer.symbol_table)
     return list(func.CallOp(result_types, ir.FlatSymbolRefAttr.get(callee), arguments).results)
+
+
+def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    """XLA takes random bits for unsigned, whatever their declared type."""
+    if (
+        op.name != "stablehlo.rng_bit_generator"
+        or len(op.results) != 2
+        or not isinstance(op.results[1].type, TensorType)
+    ):
+        return None
+    state, bits = op.results
+    if bits.element.kind is not Kind.SIGNED:
+        return None
+    unsigned = TensorType(bits.shape, ELEMENT_TYPES[f"ui{bits.element.bits}"])
+    state, drawn = builder.op(op.name, op.operands, [state.type, unsigned], op.attributes)
+    return [state, builder.bitcast(drawn, bits.element)]
 
 
 def caller() -> Location | None:

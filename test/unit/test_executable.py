@@ -369,3 +369,16 @@ def test_a_fresh_process_runs_lapack_and_imports_jax_only_then(fresh_python):
     plain, factored, refusal = fresh_python(script, row_sums(), lapack, JAX_PLATFORMS="cpu").splitlines()
     assert (plain, factored) == ("[3. 3.] False False", "5.0")
     assert "JAX finds no GPU" in refusal and "pip install 'jax[cuda13]'" in refusal
+
+
+def test_random_bits_have_their_declared_sign():
+    def draw(element):
+        text = f"""func.func @main(%state: tensor<2xui64>) -> tensor<64xf64> {{
+          %next, %bits = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY
+              : (tensor<2xui64>) -> (tensor<2xui64>, tensor<64x{element}>)
+          %numbers = stablehlo.convert %bits : (tensor<64x{element}>) -> tensor<64xf64>
+          return %numbers : tensor<64xf64>
+        }}"""
+        return np.asarray(hloreduce.compile(hloreduce.parse(text))(np.uint64([1, 2])))
+
+    np.testing.assert_array_equal(draw("i32"), draw("ui32").astype(np.uint32).view(np.int32))
