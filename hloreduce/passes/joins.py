@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from hloreduce.ir.builder import Builder, build_region, clone_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION, Order, Reduction, View
+from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION, Order, Reduction, Stage, View
 from hloreduce.ir.rewrite import Rewriter, Rule, rewrite, rewrite_region
 from hloreduce.ir.types import TensorType
 from hloreduce.passes.canonicalize import canonicalize
@@ -31,11 +31,14 @@ def cut_joins(module: Module) -> Module:
         if op.name != REDUCTION or not suits_kernel(reduction := Reduction.of(op)):
             return None
         cutter = _Cutter(rewriter.producer, Builder(op.location))
-        if not any(cutter.join(x) and 2 * x.tensor.size >= math.prod(reduction.sizes) for x in reduction.sources):
+        if not (joined := [x.tensor.size for x in reduction.sources if cutter.join(x)]):
             return None
         try:
             results = cutter.build(reduction)
         except _Uncuttable:
+            return None
+        # A small join is cheap to store. But it is large in a batch of one, and a row must have one tree in any batch.
+        if 2 * max(joined) < math.prod(reduction.sizes) and not cutter.changes_bits:
             return None
         rewriter.ops += cutter.builder.ops
         return results
@@ -126,6 +129,7 @@ class _Cutter:
     producer: Callable[[Value], Op | None]
     builder: Builder
     pieces: int = 1
+    changes_bits: bool = False
 
     def join(self, value: Value) -> Op | None:
         op = self.producer(value)
@@ -173,8 +177,10 @@ class _Cutter:
     def _join_states(self, reduction: Reduction, axis: int, spans: Sequence[range]) -> Sequence[Value]:
         """One last reduction, of a single point, combines the states of the pieces and finishes."""
         stage, *later = reduction.stages
-        if later or stage.order is not Order.ANY or not self._may_rebracket(reduction, axis):
+        is_rounded = any(map(rounds, stage.combine.ops))
+        if later or stage.order is not Order.ANY or (is_rounded and not self._may_rebracket(stage, axis)):
             raise _Uncuttable
+        self.changes_bits |= is_rounded
         types = tuple(each.type for each in stage.identity)
         unfinished = replace(stage, finish=build_region(types, lambda _, *state: state))
         partial = replace(reduction, stages=(unfinished,), result_types=types)
@@ -189,11 +195,7 @@ class _Cutter:
         map_ = b.region((), functools.reduce(lambda left, right: b.inline(stage.combine, left + right), states))
         return self.build(replace(reduction, sizes=sizes, stages=(replace(stage, map=map_),)))
 
-    def _may_rebracket(self, reduction: Reduction, axis: int) -> bool:
-        """Whether the cut keeps the bits of a row in any batch, and the tree that an exact sum's bound relies on.
-
-        In a batch of one, a small join that every row reads cannot be told from a large one.
-        """
-        (stage,) = reduction.stages
+    def _may_rebracket(self, stage: Stage, axis: int) -> bool:
+        """Whether a cut that changes bits is worth making in any batch, and spares the tree of an exact sum's bound."""
         sources = [op.operands[0] for op in stage.map.ops if op.name == LOAD and View.of(op).strides[axis]]
-        return not any(map(rounds, stage.combine.ops)) or (len(stage.identity) == 1 and all(map(self.join, sources)))
+        return len(stage.identity) == 1 and all(map(self.join, sources))

@@ -73,7 +73,14 @@ def test_a_join_is_read_piece_by_piece(name):
     np.testing.assert_allclose(*run(module, [x], "tuned"), expected, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("function", [lambda x, w: jnp.hstack([x, x]).sum(1), lambda x, w: (x * jnp.hstack(w)).sum(1)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: jnp.hstack([x, x]).sum(1),
+        lambda x, w: (x * jnp.hstack(w)).sum(1),
+        lambda x, w: abs(x[:, :1] - jnp.hstack(w)).sum(1),
+    ],
+)
 def test_a_row_of_a_join_has_the_same_bits_in_any_batch(function):
     x = np.random.default_rng(0).standard_normal((12, 700), np.float32)
     weights, jitted = (x[0, :333], x[1, 333:]), hloreduce.jit(function)
