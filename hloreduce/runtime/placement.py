@@ -18,7 +18,7 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import I1, TensorType, scalar
-from hloreduce.passes import LEFT_TO_XLA, source_locations
+from hloreduce.passes import LEFT_TO_XLA, in_small_loops, source_locations
 from hloreduce.runtime import entry, kernels, partitioning
 from hloreduce.runtime.remarks import REDUCTIONS, Remark
 
@@ -73,6 +73,7 @@ class Site:
     def bind_reductions(self, module: Module) -> Module:
         """Replace each `hloreduce.reduction` by what XLA can run."""
         per_device = self._per_device(module)
+        reasons = self._reasons(module)
 
         def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
             if op.name != REDUCTION:
@@ -80,17 +81,18 @@ class Site:
             reduction = Reduction.of(op)
             if self.splits and op.results[0] not in per_device and partitioning.can_split(reduction):
                 return partitioning.emit(self.ctx, builder, reduction, self.backend, self.call)
-            return kernels.emit(builder, reduction, self.reason or per_device.get(op.results[0]))
+            return kernels.emit(builder, reduction, self.reason or reasons.get(op.results[0]))
 
         module = rewrite(module, rule)
         return rewrite(module, _as_pair) if self.xla_may_split or any(per_device.values()) else module
 
     def remarks(self, module: Module) -> list[Remark]:
         per_device = self._per_device(module)
+        reasons = self._reasons(module)
         found: list[Remark] = []
         for op in module.walk():
             if op.name == REDUCTION:
-                message = kernels.describe(Reduction.of(op), self.reason or per_device.get(op.results[0]))
+                message = kernels.describe(Reduction.of(op), self.reason or reasons.get(op.results[0]))
                 if self.splits and op.results[0] not in per_device:
                     message += "; on each device's shard"
             elif LEFT_TO_XLA in op.attributes:
@@ -101,6 +103,12 @@ class Site:
                 continue
             found += [(location, message) for location in source_locations(op)]
         return found
+
+    def _reasons(self, module: Module) -> dict[Value, str | None]:
+        """Why single reductions are left to XLA."""
+        if self.splits:
+            return self._per_device(module)
+        return dict.fromkeys(in_small_loops(module), "a kernel would stop XLA compiling this small loop as a whole")
 
     def _per_device(self, module: Module) -> dict[Value, str | None]:
         """The reductions that the program has itself put on shards, each with any reason to leave it to XLA."""

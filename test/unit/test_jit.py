@@ -390,3 +390,18 @@ def test_torch_and_iree_work_beside_us(before, fresh_python):
         print(total(x).tolist(), total(x.T.bfloat16()).tolist(), hloreduce.reduce(x.double(), "max").dtype)
     """
     assert fresh_python(script) == "[3.0, 5.0, 7.0] [3.0, 12.0] float64\n"
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("shape", "remark"), [((2000, 8), "small loop"), ((20, 8), "kernel:"), ((2000, 99), "kernel:")]
+)
+def test_only_a_long_loop_over_a_few_numbers_is_left_to_xla(shape, remark):
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x[3, 5], x[4] = np.nan, -0.0
+    jitted = hloreduce.jit(lambda x: jax.lax.map(lambda row: (row.max(), row.argmax(), row.var()), x))
+    assert remark in jitted.explain(x)
+    peaks, places, spreads = jitted(x)
+    np.testing.assert_array_equal([peaks, places], [x.max(1), x.argmax(1)])
+    np.testing.assert_allclose(spreads, x.var(1, dtype=np.float64), rtol=1e-5)
+    assert np.signbit(peaks[4])
