@@ -27,6 +27,7 @@ from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType
 from hloreduce.runtime import entry
 from hloreduce.runtime.remarks import JAX_TEXT
 
+_RANDOM_BITS = "stablehlo.rng_bit_generator"
 _GUEST = "hloreduce.guest"
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -130,8 +131,10 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
     """Copy a module of plain StableHLO into JAX's, and call its first function."""
     if entry.calls_lapack(module.walk()):
         _initialize_lapack()
+    draws = any(op.name == _RANDOM_BITS for op in module.walk())
     try:
-        parsed = ir.Module.parse(syntax.print_module(rewrite(module, _keep_sign), locations=True))
+        text = syntax.print_module(rewrite(module, _keep_sign) if draws else module, locations=True)
+        parsed = ir.Module.parse(text)
     except ir.MLIRError as failure:
         raise _diagnose(failure, module) from None
 
@@ -147,11 +150,7 @@ def splice(ctx: mlir.LoweringRuleContext, module: Module, arguments: Sequence[An
 
 def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:
     """XLA takes random bits for unsigned, whatever their declared type."""
-    if (
-        op.name != "stablehlo.rng_bit_generator"
-        or len(op.results) != 2
-        or not isinstance(op.results[1].type, TensorType)
-    ):
+    if op.name != _RANDOM_BITS or len(op.results) != 2 or not isinstance(op.results[1].type, TensorType):
         return None
     state, bits = op.results
     if bits.element.kind is not Kind.SIGNED:

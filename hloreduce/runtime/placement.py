@@ -73,7 +73,7 @@ class Site:
     def bind_reductions(self, module: Module) -> Module:
         """Replace each `hloreduce.reduction` by what XLA can run."""
         per_device = self._per_device(module)
-        reasons = self._reasons(module)
+        reasons = self._reasons(module, per_device)
 
         def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
             if op.name != REDUCTION:
@@ -88,7 +88,7 @@ class Site:
 
     def remarks(self, module: Module) -> list[Remark]:
         per_device = self._per_device(module)
-        reasons = self._reasons(module)
+        reasons = self._reasons(module, per_device)
         found: list[Remark] = []
         for op in module.walk():
             if op.name == REDUCTION:
@@ -104,10 +104,10 @@ class Site:
             found += [(location, message) for location in source_locations(op)]
         return found
 
-    def _reasons(self, module: Module) -> dict[Value, str | None]:
+    def _reasons(self, module: Module, per_device: dict[Value, str | None]) -> dict[Value, str | None]:
         """Why single reductions are left to XLA."""
-        if self.splits:
-            return self._per_device(module)
+        if self.splits or self.reason:
+            return per_device
         return dict.fromkeys(in_small_loops(module), "a kernel would stop XLA compiling this small loop as a whole")
 
     def _per_device(self, module: Module) -> dict[Value, str | None]:
