@@ -123,6 +123,11 @@ class Builder:
         }
         return self.op("stablehlo.slice", [value], [type_], attributes)[0]
 
+    def concatenate(self, values: Sequence[Value], axis: int = 0) -> Value:
+        first, length = values[0], sum(value.shape[axis] for value in values)
+        type_ = TensorType((*first.shape[:axis], length, *first.shape[axis + 1 :]), first.element)
+        return self.op("stablehlo.concatenate", values, [type_], {"dimension": axis})[0]
+
     def iota(self, type_: TensorType, dimension: int) -> Value:
         return self.op("stablehlo.iota", (), [type_], {"iota_dimension": dimension})[0]
 

@@ -18,12 +18,13 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Dense
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import ElementType, TensorType, scalar
 
 REDUCTION = "hloreduce.reduction"
@@ -137,3 +138,16 @@ class Reduction:
     def sources(self) -> tuple[Value, ...]:
         """The tensors that the regions load from, in order of first use: a kernel's arguments."""
         return tuple(dict.fromkeys(value for region in self.regions for value in region.captures()))
+
+
+def rewrite_stages(module: Module, change: Callable[[Stage, Reduction], Stage | None]) -> Module:
+    """Offer `change` each stage of each reduction. It returns the stage to run in its place, or None to keep it."""
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name != REDUCTION:
+            return None
+        reduction = Reduction.of(op)
+        stages = tuple(change(stage, reduction) or stage for stage in reduction.stages)
+        return replace(reduction, stages=stages).build(rewriter)
+
+    return rewrite(module, rule)

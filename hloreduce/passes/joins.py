@@ -21,7 +21,8 @@ from hloreduce.passes.fuse_producers import fuse_producers, suits_kernel
 from hloreduce.passes.layouts import Split, compose, refine
 from hloreduce.reference.regions import rounds
 
-_CONCATENATE, _PAD = _JOINS = "stablehlo.concatenate", "stablehlo.pad"
+_PAD = "stablehlo.pad"
+_JOINS = "stablehlo.concatenate", _PAD
 _MOST_PIECES = 16  # each may be a kernel to compile
 _MOST_INLINED_OPS = 12  # in a map that is copied for each piece
 
@@ -167,12 +168,10 @@ class _Cutter:
 
     def _join_results(self, reduction: Reduction, axis: int, spans: Sequence[range]) -> list[Value]:
         pieces = [self.build(_restricted(reduction, axis, span)) for span in spans]
-        shape, attributes = tuple(reduction.sizes[n] for n in reduction.kept), {"dimension": reduction.kept.index(axis)}
-        results = []
-        for type_, *operands in zip(reduction.result_types, *pieces, strict=True):
-            (joined,) = self.builder.op(_CONCATENATE, operands, [TensorType(shape, type_.element)], attributes)
-            results.append(self.builder.reshape(joined, type_.shape))
-        return results
+        return [
+            self.builder.reshape(self.builder.concatenate(operands, reduction.kept.index(axis)), type_.shape)
+            for type_, *operands in zip(reduction.result_types, *pieces, strict=True)
+        ]
 
     def _join_states(self, reduction: Reduction, axis: int, spans: Sequence[range]) -> Sequence[Value]:
         """One last reduction, of a single point, combines the states of the pieces and finishes."""

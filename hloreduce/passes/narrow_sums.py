@@ -6,26 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.reduction import REDUCTION, Reduction, Stage
-from hloreduce.ir.rewrite import Rewriter, prune, rewrite
+from hloreduce.ir.nodes import Module, Value
+from hloreduce.ir.reduction import Reduction, Stage, rewrite_stages
+from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, Kind, scalar
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.analysis import monoid_name
 
 
 def narrow_sums(module: Module) -> Module:
-    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if op.name != REDUCTION:
-            return None
-        reduction = Reduction.of(op)
-        stages = tuple(_narrow(stage, reduction.length) or stage for stage in reduction.stages)
-        return replace(reduction, stages=stages).build(rewriter)
-
-    return rewrite(module, rule)
+    return rewrite_stages(module, _narrow)
 
 
-def _narrow(stage: Stage, length: int) -> Stage | None:
+def _narrow(stage: Stage, reduction: Reduction) -> Stage | None:
     convert = stage.map.producers().get(stage.map.returns[0])
     if convert is None or convert.name != "stablehlo.convert" or monoid_name(stage.combine) != "add":
         return None
@@ -33,7 +26,7 @@ def _narrow(stage: Stage, length: int) -> Stage | None:
     if source not in KERNEL_TYPES or source.kind is Kind.FLOAT or wide.kind not in Kind.INTEGER or wide.bits <= 16:
         return None
     word = ELEMENT_TYPES["i16" if source.kind is Kind.SIGNED else "ui16"]
-    if not all(word.bounds[0] <= length * int(bound) <= word.bounds[1] for bound in source.bounds):
+    if not all(word.bounds[0] <= reduction.length * int(bound) <= word.bounds[1] for bound in source.bounds):
         return None
 
     def map_(b: Builder, *carried: Value) -> list[Value]:

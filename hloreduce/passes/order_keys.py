@@ -6,27 +6,20 @@ Integer comparison is faster than IEEE `maximum` on a CPU, and no compiler gets 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.reduction import REDUCTION, Reduction, Stage
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.nodes import Module, Region, Value
+from hloreduce.ir.reduction import Stage, rewrite_stages
 from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, ElementType, Kind
 from hloreduce.library.combiners import Monoid, first_extremum, identity_of, simple_monoid
 from hloreduce.passes.analysis import Part, monoid_name, split_parts
 
 
 def order_keys(module: Module) -> Module:
-    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if op.name != REDUCTION:
-            return None
-        reduction = Reduction.of(op)
-        return replace(reduction, stages=tuple(map(with_order_keys, reduction.stages))).build(rewriter)
-
-    return rewrite(module, rule)
+    return rewrite_stages(module, lambda stage, _: with_order_keys(stage))
 
 
 def with_order_keys(stage: Stage) -> Stage:

@@ -6,12 +6,11 @@ A kernel ends each row by combining its lanes, and there the comparisons of valu
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION, Reduction, Stage, View
-from hloreduce.ir.rewrite import Rewriter, prune, rewrite
+from hloreduce.ir.nodes import Module, Value
+from hloreduce.ir.reduction import INDEX, LOAD, Reduction, Stage, View, rewrite_stages
+from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, Kind, scalar
 from hloreduce.library.combiners import first_extremum, simple_monoid
 
@@ -20,13 +19,7 @@ _LENGTHS = {8: range(13, 257), 16: range(13, 128)}
 
 
 def pack_indices(module: Module) -> Module:
-    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if op.name != REDUCTION:
-            return None
-        reduction = Reduction.of(op)
-        return replace(reduction, stages=tuple(_pack(s, reduction) or s for s in reduction.stages)).build(rewriter)
-
-    return rewrite(module, rule)
+    return rewrite_stages(module, _pack)
 
 
 def _pack(stage: Stage, reduction: Reduction) -> Stage | None:

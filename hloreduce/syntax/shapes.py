@@ -103,7 +103,7 @@ def _disguise(op: Op, builder: Rewriter, disguised: list[Op]) -> Sequence[Value]
         for axis, size in zip(axes, shape, strict=True)
     ]
     pieces = [builder.reshape(size, [1]) for size in sizes]
-    operands += builder.op("stablehlo.concatenate", pieces, [TensorType((len(pieces),), I32)], {"dimension": 0})
+    operands.append(builder.concatenate(pieces))
     which = {"indices_of_shape_operands": Dense.splat(len(operands) - 1, TensorType((len(op.results),), I64))}
     return builder.op("stablehlo.custom_call", operands, (result.type for result in op.results), attributes | which)
 

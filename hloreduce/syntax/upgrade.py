@@ -149,8 +149,7 @@ def _from_elements(builder: Builder, op: Op) -> Sequence[Value]:
         return [
             builder.reshape(op.operands[0], type_.shape) if count else builder.constant(0, type_.element, type_.shape)
         ]
-    pieces = [builder.reshape(element, [1]) for element in op.operands]
-    (row,) = builder.op("stablehlo.concatenate", pieces, [TensorType((count,), type_.element)], {"dimension": 0})
+    row = builder.concatenate([builder.reshape(element, [1]) for element in op.operands])
     return [builder.reshape(row, type_.shape)]
 
 

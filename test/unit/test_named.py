@@ -328,7 +328,7 @@ def test_large_python_integers_do_not_wrap():
         assert call(lambda x: reduce(x, "max", initial=2**32 - 1))(np.uint32([1])).item() == 2**32 - 1
 
 
-@pytest.mark.parametrize("backend", ["tuned", "xla", "reference"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_absmax_tells_nothing_from_nothing_but_nan(backend):
     x, where = np.float32([[1, 2], [NAN, 2], [NAN, -2]]), np.array([[0, 0], [1, 0], [1, 1]], bool)
     options = {"where": where, "nan": "omit", "backend": backend}
