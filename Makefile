@@ -3,33 +3,35 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Otherwise each process that a test starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint wheel-test clean
 
 run: $(VENV)/has-package
 	$(BIN)/hloreduce-run examples/statistics.mlir --input="2x4xf32=[3 1 4 1][5 9 2 6]" --explain
 
-test: $(VENV)/has-test
+test: $(VENV)/has-tools
 	$(BIN)/lit --succinct --verbose test examples
 	$(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=8
 
-lint: $(VENV)/has-lint
+lint: $(VENV)/has-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel-test: $(VENV)/has-test
+wheel-test: $(VENV)/has-tools
 	PYTHON="$(abspath $(BIN))/python" .ci/wheel-test
 
 clean:
 	rm -rf .venv build dist
 
-$(VENV)/has-package: pyproject.toml
+$(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Need Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
-	touch $@
 
-$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-package
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+$(VENV)/has-tools: EXTRAS := [test,lint]
+$(VENV)/has-package $(VENV)/has-tools: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
 	touch $@

@@ -18,8 +18,10 @@ config.test_exec_root = os.path.join(root, "build", "lit")
 
 # The commands under test are installed beside the interpreter, whether or not its environment is activated.
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), config.environment["PATH"]])
-for name in ("XLA_FLAGS", "JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
+for name in ("PYTHONPATH", "XLA_FLAGS", "JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
+config.environment["HLOREDUCE_CACHE"] = ""
+config.environment["HLOREDUCE_VERIFY_PLACEMENT"] = "1"
 
 config.substitutions += [(r"\bFileCheck\b", "filecheck"), ("%python", shlex.quote(sys.executable))]

@@ -6,13 +6,28 @@ from typing import TYPE_CHECKING
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module
 
-__all__ = ["Error", "Executable", "Module", "compile", "jit", "load", "parse", "reduce", "run_passes"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "Error",
+    "Executable",
+    "Module",
+    "compile",
+    "disable",
+    "enable",
+    "jit",
+    "load",
+    "parse",
+    "reduce",
+    "run_passes",
+]
 
 if TYPE_CHECKING:
     from hloreduce.passes import run_passes
+    from hloreduce.runtime.enable import disable, enable
     from hloreduce.runtime.executable import Executable, compile
     from hloreduce.runtime.jit import jit
-    from hloreduce.runtime.named import reduce
+    from hloreduce.runtime.reduce import reduce
     from hloreduce.syntax import load, parse
 else:
     # A name is imported when it is first used, so that each command loads only the layers that it needs.
@@ -22,8 +37,10 @@ else:
         "run_passes": "passes",
         "compile": "runtime.executable",
         "Executable": "runtime.executable",
+        "enable": "runtime.enable",
+        "disable": "runtime.enable",
         "jit": "runtime.jit",
-        "reduce": "runtime.named",
+        "reduce": "runtime.reduce",
     }
 
     def __getattr__(name):

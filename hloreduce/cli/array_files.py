@@ -64,13 +64,14 @@ def _parse(text: str, declared: TensorType | None) -> Array:
     spelling, _, elements = text.partition("=")
     type_ = values.parse_type(spelling)
     # To IREE `i8` is just a byte, so its commands spell unsigned types and, in 2020, i1 that way.
-    wanted = declared.element if declared is not None and spelling.strip().split("x")[-1].startswith("i") else None
+    signless = spelling.strip().split("x")[-1].startswith("i")
+    wanted = declared.element if declared is not None and signless else None
     if wanted is not None and wanted.name == f"u{type_.element}":
         type_ = TensorType(type_.shape, wanted)
     if not elements.startswith("@"):
         if (type_.element.name, wanted) == ("i8", I1):
             return values.parse_elements(elements, TensorType(type_.shape, ELEMENT_TYPES["ui8"])).astype(np.bool_)
-        return values.parse_elements(elements, type_)
+        return values.parse_elements(elements, type_, signless=signless)
     with _open(elements[1:]) as file:
         size = os.fstat(file.fileno()).st_size
         if size != type_.nbytes:
@@ -109,10 +110,10 @@ def _map_npy(path: str) -> Iterator[Array]:
             except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
                 hint = "raw bytes need their type, as in '2x3xf32=@file.bin'"
                 raise Error(f"not a .npy file that NumPy can read ({str(error)[:80]}); {hint}") from None
-            native = dtype.newbyteorder("=")
+            native = dtype if dtype.isnative else dtype.newbyteorder("=")
             if native not in ELEMENT_OF_DTYPE and not _is_raw(dtype):
                 raise Error(f"the file holds items of type {dtype}, which are not numbers that MLIR has")
-            if min(shape, default=0) < 0:
+            if any(type(size) is not int or size < 0 for size in shape):
                 raise Error(f"the file's header gives the shape {shape}")
             check_tensor(TensorType(shape, ELEMENT_OF_DTYPE.get(native, ELEMENT_OF_DTYPE[np.dtype("u1")])))
             size, left = math.prod(shape) * dtype.itemsize, end - file.tell()
@@ -126,9 +127,13 @@ def _is_raw(dtype: np.dtype[Any]) -> bool:
 
 
 def _with_element_type(array: Array, declared: TensorType | None) -> Array:
-    """NumPy saves bf16 and the other types that it lacks as raw items, so only the signature can name them."""
+    """NumPy saves bf16 and the other types that it lacks as raw items, so only the signature can name them.
+
+    As in IREE, unsigned items may stand for signless ones.
+    """
     if not _is_raw(array.dtype):
-        return array
+        is_signless = declared is not None and declared.element.name == f"i{8 * array.itemsize}"
+        return array.view(f"i{array.itemsize}") if is_signless and array.dtype.kind == "u" else array
     if declared is None or _saved_as(declared.element.dtype) != array.dtype:
         wanted = "the function has no tensor in this place" if declared is None else f"the function has {declared}"
         raise Error(f"the file holds raw {array.itemsize}-byte items, as NumPy saves bf16 or f8, but {wanted}")

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import argparse
 import atexit
 import gc
 import io
 import os
+import re
 import signal
 import stat
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hloreduce.ir.diagnostics import Error, ProgramWarning
+
+
+def refuse_lost_values(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
+    """Before Python 3.13, argparse gives an empty list for the value of `--flag=--`."""
+    for argument in arguments:
+        if re.fullmatch(r"-[^=]+=--|-\w--", argument):
+            parser.error(f"'{argument}': a value cannot be '--'")
 
 
 def run_main(body: Callable[[], int]) -> int:
@@ -61,6 +70,12 @@ def run_main(body: Callable[[], int]) -> int:
         return 1
 
 
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count")
+    return int(text)
+
+
 def report(message: object) -> None:
     """Print a diagnostic on stderr, after the results that came before it."""
     sys.stdout.flush()
@@ -71,12 +86,14 @@ def report(message: object) -> None:
 def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only if the block ends well."""
     try:
-        mode = os.stat(path).st_mode if os.path.exists(path) else None
+        mode = None
+        with suppress(FileNotFoundError):
+            mode = os.stat(path).st_mode
         if mode is not None and not stat.S_ISREG(mode):
             with open(path, "wb") as stream:  # a pipe or a device cannot be replaced
                 yield stream
             return
-        target = Path(path).resolve()
+        target = Path(os.path.realpath(path))
         temporary = target.with_name(f".hloreduce-{os.urandom(6).hex()}")
         try:
             with open(temporary, "xb") as stream:

@@ -8,26 +8,32 @@ import sys
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from hloreduce import passes, syntax
-from hloreduce.cli.common import report, run_main, write_atomically
+from hloreduce import __version__, passes, syntax
+from hloreduce.cli.common import count, refuse_lost_values, report, run_main, write_atomically
 from hloreduce.cli.expectations import unmet_expectations
+from hloreduce.cli.plugins import load_plugin
 from hloreduce.ir.diagnostics import Error, ProgramWarning, suggestion
 from hloreduce.ir.nodes import Module
-from hloreduce.ir.reduction import REDUCTION, Reduction
+from hloreduce.ir.symbols import isolate
+from hloreduce.passes.manager import resolve, run_steps
+from hloreduce.passes.pipelines import Pass
 from hloreduce.syntax.files import file_name
+from hloreduce.syntax.printer import elide_constants
+
+_FOR_C = "object", "header"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     return run_main(lambda: _main(_parse_options(argv)))
 
 
-def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
+def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hloreduce-opt",
         usage="%(prog)s [FILE] [--PASS]... [--pass-pipeline=A,B] [OPTION]... [-o FILE]",
-        description="Read HLO-family MLIR of any era, run passes on it, and print it as today's StableHLO.",
+        description="Read HLO, or HLO-family MLIR of any era, run passes on it, and print it as today's StableHLO.",
         allow_abbrev=False,
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="text or bytecode; the default is stdin")
@@ -42,10 +48,17 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument(
         "--emit",
-        choices=("mlir", "schedule", "llvm", "assembly"),
+        choices=("mlir", "schedule", "llvm", "assembly", *_FOR_C),
         default="mlir",
-        help="print the module, or this part of each CPU kernel; with no pass given, that runs the tuned pipeline",
+        help="print the module, a part of its CPU kernels, or a function that is all kernels as an object file for C",
     )
+    add = parser.add_argument
+    add("--function", metavar="NAME", help="keep only this function and what it calls")
+    add("--target", metavar="TRIPLE[:CPU]", help="the CPU that --emit is for; the default is this one")
+    add("--load-pass-plugin", action="append", metavar="FILE.py", help="add the passes that the file lists in PASSES")
+    add("--mlir-print-ir-after", action="append", default=[], metavar="PASS", help="print the module after this pass")
+    add("--mlir-elide-elementsattrs-if-larger", dest="most", type=count, metavar="N", help="omit larger constants")
+    add("--version", action="version", version=f"hloreduce {__version__}")
     for flag, text in (
         ("--split-input-file", "treat the chunks between lines of '// -----' as separate files"),
         ("--verify-diagnostics", "match diagnostics against the expected-error and expected-warning comments"),
@@ -56,27 +69,58 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
         ("--mlir-timing", "print on stderr how long each step took"),
     ):
         parser.add_argument(flag, action="store_true", help=text)
-    for title, entries in ("pipelines", passes.PIPELINES), ("passes, which run in the order given", passes.PASSES):
+    for title, entries in ("pipelines", passes.PIPELINES), ("passes, which run in the order given", known):
         group = parser.add_argument_group(title)
         for name, entry in entries.items():
-            group.add_argument(f"--{name}", dest="passes", action="append_const", const=name, help=entry.description)
+            about = entry.description.replace("%", "%%")
+            group.add_argument(f"--{name}", dest="passes", action="append_const", const=name, help=about)
+    return parser
+
+
+def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
     # As in mlir-opt, a long flag may have one dash.
     arguments = [re.sub(r"^-(?=[a-z][a-z-]{2,}(=|$))", "--", each) for each in (sys.argv[1:] if argv is None else argv)]
+    known = passes.PASSES | {"leave-slower": Pass(_leave_slower, str(_leave_slower.__doc__))}
+    early = argparse.ArgumentParser("hloreduce-opt", add_help=False, allow_abbrev=False)
+    early.add_argument("--load-pass-plugin", action="append", default=[], metavar="FILE.py")
+    refuse_lost_values(early, arguments)
+    for path in dict.fromkeys(early.parse_known_args(arguments)[0].load_pass_plugin):
+        for name, entry in load_plugin(path).items():
+            if f"--{name}" in _parser(known)._option_string_actions:
+                raise Error(f"the plug-in '{path}' has a pass '{name}', and --{name} is taken")
+            known[name] = entry
+    parser = _parser(known)
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
         flags = re.findall(r"--[a-z-]+", parser.format_help())
         parser.error(f"unknown argument '{unknown[0]}'{suggestion(unknown[0].partition('=')[0], flags)}")
-    if options.emit != "mlir" and not options.passes:
-        options.passes = ["tuned"]
+    if options.target is not None and options.emit == "mlir":
+        parser.error("--target needs an --emit of kernels")
+    if options.emit in _FOR_C and options.split_input_file:
+        parser.error(f"--emit={options.emit} takes one module, so not --split-input-file")
+    if options.emit == "object" and options.output == "-" and sys.stdout.isatty():
+        parser.error("--emit=object needs -o FILE")
+    if options.emit not in ("mlir", *_FOR_C) and not options.passes:
+        from hloreduce.placement import Target
+
+        options.passes = [each if isinstance(each, str) else "leave-slower" for each in Target().passes]
     try:
-        passes.run_passes(Module(()), options.passes)
+        options.steps = list(resolve(options.passes, known))
+        options.shown = {name for name, _ in resolve(options.mlir_print_ir_after, known)}
     except Error as error:
         parser.error(error.message)
     return options
 
 
+def _leave_slower(module: Module) -> Module:
+    """leave to XLA, as written, what the cost model finds slower as a CPU kernel"""
+    from hloreduce.placement.leave import leave_slower  # LLVM takes longer to load than all the rest
+
+    return leave_slower(module)
+
+
 def _main(options: argparse.Namespace) -> int:
-    text, name = syntax.read(options.file), file_name(options.file)
+    text, name = syntax.read(options.file, locations=options.mlir_print_debuginfo), file_name(options.file)
     seconds: dict[str, float] = defaultdict(float)
     outputs, failed = [], False
     for chunk, first_line in syntax.split(text) if options.split_input_file else [(text, 1)]:
@@ -92,7 +136,7 @@ def _main(options: argparse.Namespace) -> int:
         for diagnostic in diagnostics:
             report(diagnostic)
             failed = True
-    data = "// -----\n".join(outputs).encode(errors="surrogateescape")
+    data = b"// -----\n".join(outputs)
     if options.output == "-":
         sys.stdout.buffer.write(data)
     elif not failed:
@@ -103,13 +147,15 @@ def _main(options: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _process(text: str, name: str, first_line: int, options: argparse.Namespace, seconds: dict[str, float]) -> str:
+def _process(text: str, name: str, first_line: int, options: argparse.Namespace, seconds: dict[str, float]) -> bytes:
     start = time.perf_counter()
-    module = syntax.parse(text, name, first_line=first_line)
+    module = syntax.parse(text, name, first_line=first_line, use_locations=options.mlir_print_debuginfo)
+    module = written = isolate(module, module.function(options.function)) if options.function else module
     seconds["Parser"] += time.perf_counter() - start
 
     def show(module: Module) -> str:
         generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
+        module = module if options.most is None else elide_constants(module, options.most)
         return syntax.print_module(module, locations=locations, generic=generic)
 
     def after_pass(step: str, result: Module, elapsed: float) -> None:
@@ -117,31 +163,20 @@ def _process(text: str, name: str, first_line: int, options: argparse.Namespace,
         seconds[step] += elapsed
         if options.mlir_print_ir_before_all:
             report(f"// -----// IR Dump Before {step} //----- //\n{show(module)}")
-        if options.mlir_print_ir_after_all:
+        if options.mlir_print_ir_after_all or step in options.shown:
             report(f"// -----// IR Dump After {step} //----- //\n{show(result)}")
         module = result
 
-    module = passes.run_passes(module, options.passes, after_pass=after_pass)
+    module = run_steps(module, options.steps, after_pass)
     start = time.perf_counter()
-    output = show(module) if options.emit == "mlir" else _show_kernels(module, options.emit)
+    if options.emit == "mlir":
+        output = show(module).encode(errors="surrogateescape")
+    else:
+        from hloreduce.cli.emit import emit  # LLVM takes longer to load than all the rest
+
+        output = emit(written, module, options.emit, options.target)
     seconds["Output"] += time.perf_counter() - start
     return output
-
-
-def _show_kernels(module: Module, part: str) -> str:
-    from hloreduce.codegen import cpu  # LLVM takes longer to load than all the rest
-
-    comment = {"schedule": "", "llvm": "; ", "assembly": "# "}[part]
-    pieces = []
-    for op in module.walk():
-        if op.name == REDUCTION:
-            reduction = Reduction.of(op)
-            reason = cpu.unsupported(reduction)
-            summary = f"xla: {reason}" if reason else f"kernel: {cpu.choose_schedule(reduction)}"
-            pieces.append(f"{comment}{op.location}: {summary}\n")
-            if not reason and part != "schedule":
-                pieces.append((cpu.kernel_llvm if part == "llvm" else cpu.kernel_assembly)(reduction) + "\n")
-    return "".join(pieces)
 
 
 def _report_timing(seconds: dict[str, float]) -> None:

@@ -5,25 +5,27 @@ from __future__ import annotations
 import argparse
 import contextlib
 import signal
-import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hloreduce import reference, syntax
 from hloreduce.cli import array_files, values
 from hloreduce.cli.common import report, run_main
+from hloreduce.cli.random_inputs import with_random_inputs
 from hloreduce.cli.run_options import parse_options
 from hloreduce.ir.attributes import symbols_in
-from hloreduce.ir.checks import Check
+from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Function, Module
-from hloreduce.ir.types import Array, ElementType, Kind
-from hloreduce.runtime.executable import Executable, compile
+from hloreduce.ir.symbols import uncalled
+from hloreduce.ir.types import Array, ElementType, Kind, TensorType
+from hloreduce.runtime.executable import compile
 from hloreduce.syntax.files import file_name
 
-_BENCHMARK_SECONDS = 0.5
+if TYPE_CHECKING:
+    from hloreduce.cli.compare.command import Comparison
 
 
 def main() -> int:
@@ -47,16 +49,23 @@ def _ctrl_c(usual: Any, instead: Any) -> Iterator[None]:
 
 def run(arguments: Sequence[str]) -> int:
     """Do what a command line asks, and return the exit status."""
-    runner = _Runner(parse_options(arguments))
-    for path in runner.options.files:
-        with runner.going_on():
-            runner.run_file(path)
+    options = parse_options(arguments)
+    with contextlib.ExitStack() as stack:
+        comparison = None
+        if options.compare:
+            from hloreduce.cli.compare.command import Comparison
+
+            comparison = stack.enter_context(contextlib.closing(Comparison(options)))
+        runner = _Runner(options, comparison)
+        for path in options.files:
+            with runner.going_on():
+                runner.run_file(path)
     return 1 if runner.failures else 0
 
 
 class _Runner:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
+    def __init__(self, options: argparse.Namespace, comparison: Comparison | None) -> None:
+        self.options, self._comparison = options, comparison
         self.failures = 0
         self._written: set[str] = set()
 
@@ -74,13 +83,14 @@ class _Runner:
         text, name = syntax.read(path), file_name(path)
         failures, found = self.failures, False
         seen: list[str] = []
-        for chunk, line in syntax.split(text) if self.options.split_input_file else [(text, 1)]:
+        chunks = syntax.split(text) if self.options.split_input_file else [(text, 1)]
+        for chunk, line in chunks:
             with self.going_on(Location(name, line, 1)):
                 module = syntax.parse(chunk, name, first_line=line)
                 if self.options.print_mlir:
                     report(module)
                 seen += (function.name for function in module.functions)
-                for function in self._chosen(module):
+                for function in self._chosen(module, is_whole_file=len(chunks) == 1):
                     found = True
                     with self.going_on(function.location):
                         self._run_function(module, function)
@@ -90,12 +100,14 @@ class _Runner:
             missing = f"function '{wanted}'{suggestion(wanted, seen) or listed}" if wanted else "public function to run"
             raise Error(f"the file has no {missing}", Location(name, 1, 1))
 
-    def _chosen(self, module: Module) -> list[Function]:
+    def _chosen(self, module: Module, *, is_whole_file: bool) -> list[Function]:
         if wanted := self.options.function:
             named = {function.name: function for function in module.functions}
             spellings = wanted, wanted.removeprefix("@"), wanted.removeprefix(f"{module.name or 'module'}.")
             return [named[spelling] for spelling in spellings if spelling in named][:1]
         public = [f for f in module.functions if f.public and not f.name.startswith("__")]
+        if not public and is_whole_file and len(roots := uncalled(module)) == 1:
+            public = roots
         if "mhlo.num_partitions" in module.attributes:  # a dump of JAX's, which may leave a helper public
             public = [f for f in public if f.name == "main"] or public
         if not self.options.export_all:
@@ -106,10 +118,16 @@ class _Runner:
 
     def _run_function(self, module: Module, function: Function) -> None:
         options = self.options
+        if self._comparison is not None and options.run:
+            print(f"EXEC @{function.name}", flush=True)
+            self._comparison.run(module, function.name, self._given)
+            if not (options.explain or options.benchmark or options.output or options.expected_output):
+                return
         start = time.perf_counter()
         executable = compile(module, function.name, backend=options.backend, device=options.device, exact=options.exact)
-        given = array_files.read_arrays("--input", options.input, executable.argument_types)
-        inputs = [array for array in given if array is not None]
+        inputs = self._given(executable.argument_types)
+        if options.benchmark or options.compare:
+            inputs = with_random_inputs(inputs, executable.argument_types, options.seed)
         expected = array_files.read_arrays("--expected_output", options.expected_output, executable.result_types)
         flag, count = ("--expected_output", len(expected)) if expected else ("--output", len(options.output))
         if count not in (0, len(executable.result_types)):
@@ -119,16 +137,29 @@ class _Runner:
             report(remarks)
         if not options.run:
             return
-        print(f"EXEC @{function.name}", flush=True)
+        if self._comparison is None:
+            print(f"EXEC @{function.name}", flush=True)
         results = executable.fetch(*inputs)
         first_seconds = time.perf_counter() - start
         if expected:
             self._compare(results, expected)
         else:
-            for result, where in zip(results, options.output or ["-"] * len(results), strict=True):
+            places = options.output or ["" if options.compare else "-"] * len(results)
+            for number, (result, where) in enumerate(zip(results, places, strict=True)):
+                if options.result_lines and where == "-":
+                    print(f"result[{number}]: hal.buffer_view")
                 self._put(result, where)
         if options.benchmark:
-            report(f"benchmark @{function.name}: {_benchmark(executable, inputs, first_seconds)}")
+            from hloreduce.cli import benchmark  # it loads the passes, which the reference does not need
+
+            report(f"benchmark @{function.name}: {benchmark.time_calls(executable, inputs, first_seconds)}")
+        if options.benchmark and options.explain and (options.backend, options.device) == ("tuned", "cpu"):
+            static = compile(module, function.name, backend="reference").static_module(*inputs)
+            for remark in benchmark.time_kernels(static, exact=options.exact, seed=options.seed):
+                report(remark)
+
+    def _given(self, types: Sequence[TensorType]) -> list[Array]:
+        return [array for array in array_files.read_arrays("--input", self.options.input, types) if array is not None]
 
     def _format(self, array: Array) -> str:
         options = self.options
@@ -169,26 +200,3 @@ class _Runner:
             return Check("bits")
         name = f"f{element.bits // 2}" if element.kind is Kind.COMPLEX else element.name
         return Check("near", getattr(options, f"expected_{name}_threshold", 0.0), options.expected_rtol)
-
-
-def _benchmark(executable: Executable, inputs: Sequence[Array], first_seconds: float) -> str:
-    """Time whole calls, with the inputs already on the device."""
-    placed = executable.place(*inputs)
-    times: list[float] = []
-    end = time.perf_counter() + _BENCHMARK_SECONDS
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
-        results = executable(*placed)
-        for result in results if isinstance(results, tuple) else (results,):
-            if hasattr(result, "block_until_ready"):
-                result.block_until_ready()
-        times.append(time.perf_counter() - start)
-    median, size = statistics.median(times), sum(array.nbytes for array in inputs)
-    speed = f", {size / median / 1e9:.3g} GB/s of input" if size else ""
-    repeated = f"median {_duration(median)}, best {_duration(min(times))} over {len(times)} calls{speed}"
-    return f"{repeated}; compiling and the first call took {_duration(first_seconds)}"
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.1f} {unit}" if seconds * scale >= 10 else f"{seconds * scale:.2f} {unit}"

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 
-from hloreduce.cli.common import report
+from hloreduce import __version__
+from hloreduce.cli.common import count, refuse_lost_values, report
 from hloreduce.ir.diagnostics import suggestion
 
 _CPU_TARGETS = ("vmla", "vmvx", "llvm", "dylib", "interpreter", "local", "cpu")
 _GPU_DEVICES = ("gpu", "cuda", "hip", "rocm")
 _OTHER_DEVICES = ("vulkan", "metal", "webgpu")
 
+_IGNORED = (
+    *("iree-", "Xcompiler,", "task-", "mlir-"),
+    *("print-statistics", "module-mode", "device-allocator", "trace-execution"),
+)
 _SWITCHES = {"split-input-file": True, "export-all": True, "run": True, "print-mlir": False}
 _THRESHOLDS = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}
 
@@ -31,19 +37,24 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
             kept.append(argument)
         elif spelt is not None:
             kept.append(spelt + ("=true" if bare in _SWITCHES and not equals else equals + value))
-        elif bare.startswith(("iree-", "Xcompiler,", "task-", "mlir-", "print-statistics")):
+        elif bare.startswith(_IGNORED):
             report(f"note: ignoring IREE's flag '{name}'")
         elif kept[-1:] and kept[-1] in flags and flags[kept[-1]].nargs != 0 and not argument.startswith("--"):
             kept[-1] += f"={argument}"
         elif argument != "--":  # In 2020 it stood between the compiler's flags and the runtime's.
             parser.error(f"unknown flag '{name}'{suggestion(f'--{bare}', flags)}")
 
+    refuse_lost_values(parser, kept)
     options = parser.parse_intermixed_args(kept)
     options.files = [*options.files, *options.module] or ["-"]
     if options.files == ["-"] and "-" not in kept and sys.stdin is not None and sys.stdin.isatty():
         parser.error("name a file to run, or '-' to type one")
     if options.device == "gpu" and options.backend == "reference":
         parser.error("--backend=reference runs on the CPU only")
+    if options.reproducer is not None and not options.compare:
+        parser.error("--reproducer needs --compare")
+    if options.compare == options.backend:
+        parser.error(f"--compare={options.compare} needs another --backend")
     for target in ",".join(options.targets).split(","):
         if target and not target.startswith(_CPU_TARGETS):
             report(f"note: there is no target '{target}' here; running on the {options.device.upper()}")
@@ -52,7 +63,8 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _expand_flag_files(arguments: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     expanded = []
-    for argument in arguments:
+    for given in arguments:
+        argument = re.sub(r"^--?Xruntime,", "", given)  # iree-run-mlir hands what follows to its runtime
         name, _, path = argument.partition("=")
         if name != "--flagfile":
             expanded.append(argument)
@@ -70,12 +82,12 @@ def _expand_flag_files(arguments: Sequence[str], parser: argparse.ArgumentParser
 
 
 def _device(text: str) -> str:
-    driver = text.partition("://")[0]
+    driver = text.partition(":")[0]
     if driver in _GPU_DEVICES:
         return "gpu"
     if driver in _OTHER_DEVICES:
         report(f"note: there is no device '{driver}' here; running on the CPU")
-    elif driver not in ("cpu", "local") and not driver.startswith("local-"):
+    elif driver not in ("", "cpu", "local") and not driver.startswith("local-"):
         raise argparse.ArgumentTypeError(f"'{text}' is not cpu, gpu or local-*")
     return "cpu"
 
@@ -84,12 +96,6 @@ def _switch(text: str) -> bool:
     if text.lower() not in ("true", "false", "1", "0"):
         raise argparse.ArgumentTypeError(f"'{text}' is not true or false")
     return text.lower() in ("true", "1")
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not a count")
-    return int(text)
 
 
 def _tolerance(text: str) -> float:
@@ -114,18 +120,26 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="MLIR text, bytecode or a jax.export file; - is standard input")
+    add("files", nargs="*", metavar="FILE", help="MLIR, classic HLO or a jax.export file; - is standard input")
     add("--function", metavar="NAME", help="the function to run (default: each public one, in order)")
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
     add("--backend", choices=("tuned", "xla", "reference"), default="tuned", help="kernels (default), XLA or NumPy")
     add("--device", type=_device, default="cpu", metavar="{cpu,gpu}", help="where to run (default: cpu)")
     add("--exact", action="store_true", help="round each float sum once, from its true value")
     add("--explain", action="store_true", help="say how each reduction is run")
-    add("--benchmark", action="store_true", help="time repeated calls")
+    add("--benchmark", action="store_true", help="time repeated calls; inputs not given are random")
+    add("--version", action="version", version=f"hloreduce {__version__}")
+
+    add = parser.add_argument_group("finding a wrong op").add_argument
+    about = "run on this back end too, and name the op on which the two part; stock is XLA with none of our passes"
+    add("--compare", choices=("reference", "xla", "stock"), help=about)
+    add("--seed", type=count, default=0, metavar="N", help="for the inputs that are not given (default: 0)")
+    add("--reproducer", metavar="DIR", help="write that op there, shrunk, with its inputs and the command")
 
     add = parser.add_argument_group("results").add_argument
+    add("--result-lines", action="store_true", help="print IREE's 'result[0]: hal.buffer_view' before each")
     add("--all-digits", action="store_true", help="print floats so that they read back exactly (default: 6 digits)")
-    add("--output_max_element_count", type=_count, default=1024, metavar="N", help="print at most N (default: 1024)")
+    add("--output_max_element_count", type=count, default=1024, metavar="N", help="print at most N (default: 1024)")
     where = "write (@FILE), append (+FILE), print (-) or drop (empty) the next result; raw bytes unless FILE is .npy"
     add("--output", action="append", default=[], type=_output, metavar="WHERE", help=where)
     add("--expected_output", action="append", default=[], metavar="VALUE", help="the next result, or (ignored)")
@@ -133,7 +147,8 @@ def _parser() -> argparse.ArgumentParser:
         about = f"absolute tolerance for {name} (default: {default})"
         add(f"--expected_{name}_threshold", type=_tolerance, default=default, metavar="X", help=about)
     add("--expected_rtol", type=_tolerance, default=1e-5, metavar="X", help="relative tolerance (default: 1e-05)")
-    add("--equality_mode", choices=("absolute", "exact"), default="absolute", help="exact compares bytes")
+    modes = "absolute", "approximate", "exact"
+    add("--equality_mode", choices=modes, default="absolute", help="exact compares bytes; the others are the same")
 
     hidden = argparse.SUPPRESS
     add("--module", "--module_file", action="append", default=[], help=hidden)

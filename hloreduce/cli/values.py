@@ -22,6 +22,9 @@ _ELEMENTS = {
 }
 _BOOLEANS = {"0": False, "00": False, "false": False, "1": True, "01": True, "true": True}
 
+#: Past so many, the rows that show no element get no brackets either.
+_MOST_CUT_ROWS = 1 << 20
+
 _TYPE = re.compile(r"\s*((?:[0-9]{1,19}x)*)(.*?)\s*", re.DOTALL)
 _WORD = re.compile(r"[^\s,\[\]]+")
 _INTEGER = re.compile(r"[-+]?(?:(0x[0-9a-f]{1,40})|(0[0-7]{0,40})|[1-9][0-9]{0,40})", re.IGNORECASE)
@@ -42,15 +45,20 @@ def parse_type(text: str) -> TensorType:
     return type_
 
 
-def parse_elements(text: str, type_: TensorType) -> Array:
-    """Read what follows the `=`. Brackets and commas only separate. No element means zeros, and one fills it all."""
+def parse_elements(text: str, type_: TensorType, *, signless: bool = False) -> Array:
+    """Read what follows the `=`. Brackets and commas only separate. No element means zeros, and one fills it all.
+
+    A `signless` integer may be spelt as signed or as unsigned.
+    """
     words = _WORD.findall(text)
     if len(words) not in (0, 1, type_.size):
         raise Error(
             f"{format_type(type_)} takes {type_.size} elements, or one for them all, but {len(words)} are given"
         )
     dtype = type_.element.dtype
-    elements = np.array([_parse_element(word, type_.element) for word in words], dtype) if words else np.zeros(1, dtype)
+    elements = (
+        np.array([_parse_element(w, type_.element, signless) for w in words], dtype) if words else np.zeros(1, dtype)
+    )
     return elements.reshape(type_.shape) if len(words) > 1 else np.broadcast_to(elements.reshape(()), type_.shape)
 
 
@@ -58,12 +66,12 @@ def is_number(text: str) -> bool:
     return bool(_FLOAT.fullmatch(text) or _INTEGER.fullmatch(text)) or text in _BOOLEANS
 
 
-def _parse_element(word: str, element: ElementType) -> object:
+def _parse_element(word: str, element: ElementType, signless: bool) -> object:
     try:
         if element.kind is Kind.BOOL:
             return _BOOLEANS[word]
         if element.kind in Kind.INTEGER:
-            return _parse_integer(word, element)
+            return _parse_integer(word, element, signless)
         if element.kind is Kind.FLOAT:
             return _parse_float(word, element)
         return _parse_complex(word, element)
@@ -73,16 +81,16 @@ def _parse_element(word: str, element: ElementType) -> object:
         raise Error(f"{abridge(word)} is out of range for {_NAMES[element]}") from None
 
 
-def _parse_integer(word: str, element: ElementType) -> int:
+def _parse_integer(word: str, element: ElementType, signless: bool) -> int:
     """As C reads it: `010` is 8."""
     match = _INTEGER.fullmatch(word)
     if match is None:
         raise ValueError(word)
     value = int(word, 16 if match[1] else 8 if match[2] else 10)
-    low, high = element.bounds
-    if not low <= value <= high:
+    (low, high), count = element.bounds, 1 << element.bits
+    if not (-count // 2 <= value < count if signless else low <= value <= high):
         raise OverflowError(word)
-    return value
+    return (value - int(low)) % count + int(low)
 
 
 def _parse_float(word: str, element: ElementType) -> Array:
@@ -137,6 +145,8 @@ def format_value(array: Array, *, all_digits: bool, limit: int) -> str:
         step = math.prod(shape[1:])
         shown = min(shape[0], max(0, -((start - len(words)) // step))) if step else 0
         text = "".join(f"[{nest(shape[1:], start + i * step)}]" for i in range(shown))
+        if (shape[0] - shown) * math.prod(max(size, 1) for size in shape[1:-1]) > _MOST_CUT_ROWS:
+            return text + "..."
         return text + (f"[{nest(shape[1:], len(words))}]" * (shape[0] - shown) if shown < shape[0] else "")
 
     return f"{format_type(type_)}={nest(type_.shape or (1,), 0)}"

@@ -13,12 +13,12 @@ import numpy as np
 
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.named import reduced_shape
+from hloreduce.ir.named_op import reduced_shape
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import I32, TensorType
-from hloreduce.library.chain import Chain
 from hloreduce.library.combiners import first_extremum
-from hloreduce.runtime.named import CACHE_SIZE, Call, module_of, tensor_type
+from hloreduce.library.kinds.chain import Chain
+from hloreduce.runtime.reduce import CACHE_SIZE, Call, module_of, tensor_type
 
 
 def lengths(name: str, shape: Any) -> tuple[int, ...]:
@@ -45,10 +45,10 @@ def run(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], *ar
 
 @functools.lru_cache(CACHE_SIZE)
 def _compile(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], signature: tuple[Any, ...]) -> Call:
-    from hloreduce.runtime import primitive
+    from hloreduce.runtime.jax import primitive
 
     module = module_of([tensor_type("x", *each) for each in signature], functools.partial(body, *options))
-    return primitive.jitted(module, "reduce", backend="tuned", exact=False)
+    return primitive.jitted(primitive.Program("tuned", False, module))
 
 
 def scan(

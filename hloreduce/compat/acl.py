@@ -16,11 +16,11 @@ import numpy as np
 from hloreduce.compat._programs import lengths, run, scan, single
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.named import NamedReduction, reduced_shape, require_one_of
+from hloreduce.ir.named_op import NamedReduction, reduced_shape, require_one_of
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import F32, I8, I32, I64, UI8, ElementType, Kind, TensorType
 from hloreduce.runtime.arrays import as_array
-from hloreduce.runtime.named import element_of, normalize_axes, require_fit, require_flags, require_scale
+from hloreduce.runtime.reduce import element_of, normalize_axes, require_fit, require_flags, require_scale
 
 __all__ = ["reduce_mean", "reduction_operation", "validate_reduce_mean"]
 

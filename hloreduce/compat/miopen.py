@@ -11,11 +11,11 @@ import numpy as np
 from hloreduce.compat._programs import lengths, run, scan, single
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.named import require_one_of
+from hloreduce.ir.named_op import require_one_of
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import F64, ElementType, Kind
 from hloreduce.runtime.arrays import as_array
-from hloreduce.runtime.named import element_of, reduce, require_flags
+from hloreduce.runtime.reduce import element_of, reduce, require_flags
 
 __all__ = ["reduce_tensor"]
 

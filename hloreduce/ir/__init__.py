@@ -1,8 +1,19 @@
 """The typed, immutable IR. `__all__` is what a user's own pass may rely on; see docs/passes.md."""
 
-from hloreduce.ir.builder import build_region
+from hloreduce.ir.builder import build_region, copy_region
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.rewrite import Rewriter, rewrite, users
 from hloreduce.ir.types import ELEMENT_TYPES, TensorType
 
-__all__ = ["ELEMENT_TYPES", "Op", "Region", "Rewriter", "TensorType", "Value", "build_region", "rewrite"]
+__all__ = [
+    "ELEMENT_TYPES",
+    "Op",
+    "Region",
+    "Rewriter",
+    "TensorType",
+    "Value",
+    "build_region",
+    "copy_region",
+    "rewrite",
+    "users",
+]

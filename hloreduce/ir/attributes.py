@@ -90,10 +90,11 @@ class Dense:
 class Attributes(Mapping[str, Any]):
     """An immutable dictionary of `Attribute`s. The verifier vouches for their types on owned ops."""
 
-    __slots__ = ("_items",)
+    __slots__ = ("_hash", "_items")
 
     def __init__(self, items: Mapping[str, Attribute] | None = None) -> None:
         self._items = dict(items or {})
+        self._hash: int | None = None
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -105,7 +106,20 @@ class Attributes(Mapping[str, Any]):
         return len(self._items)
 
     def __hash__(self) -> int:
-        return hash(frozenset(self._items.items()))
+        if self._hash is None:
+            self._hash = hash(frozenset(self._items.items()))
+        return self._hash
+
+    def __reduce__(self) -> Any:
+        return Attributes, (self._items,)  # a hash holds in one process only
+
+    # `Mapping` has these two as well, at five times the cost.
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
+
+    def __eq__(self, other: object) -> bool:
+        return self._items == (other._items if isinstance(other, Attributes) else other)
 
     def __repr__(self) -> str:
         return repr(self._items)

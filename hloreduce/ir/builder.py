@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy.typing as npt
 
@@ -30,7 +29,8 @@ class Builder:
     ) -> tuple[Value, ...]:
         """Append any op and return its results."""
         results = tuple(map(Value, result_types))
-        self.ops.append(Op(name, tuple(operands), results, Attributes(attributes), tuple(regions), self.location))
+        attributes = attributes if type(attributes) is Attributes else Attributes(attributes)
+        self.ops.append(Op(name, tuple(operands), results, attributes, tuple(regions), self.location))
         return results
 
     def region(self, arguments: Iterable[Value], returns: Iterable[Value]) -> Region:
@@ -39,11 +39,11 @@ class Builder:
 
     def clone(self, op: Op, values: dict[Value, Value]) -> tuple[Value, ...]:
         """Append a copy of `op` that reads through `values`, and enter its fresh results there."""
-        operands = tuple(values.get(value, value) for value in op.operands)
-        regions = tuple(clone_region(region, values) for region in op.regions)
-        results = tuple(Value(value.type) for value in op.results)
+        operands = tuple(map(values.get, op.operands, op.operands))
+        regions = tuple([clone_region(region, values) for region in op.regions]) if op.regions else ()
+        results = tuple([Value(value.type) for value in op.results])
         values.update(zip(op.results, results, strict=True))
-        self.ops.append(replace(op, operands=operands, results=results, regions=regions))
+        self.ops.append(Op(op.name, operands, results, op.attributes, regions, op.location or self.location))
         return results
 
     def inline(
@@ -142,6 +142,11 @@ def build_region(
     builder = Builder(location)
     arguments = tuple(map(Value, argument_types))
     return builder.region(arguments, tuple(body(builder, *arguments)))
+
+
+def copy_region(region: Region) -> Region:
+    """A copy of `region` with values of its own. It captures what `region` captures."""
+    return clone_region(region, {})
 
 
 def clone_region(region: Region, values: dict[Value, Value]) -> Region:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 _EXCERPT_COLUMNS = 160
@@ -68,9 +70,26 @@ class ProgramWarning(UserWarning):
         return format_diagnostic("warning", self.message, self.location)
 
 
+_collected: ContextVar[list[ProgramWarning] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str, location: Location | None) -> None:
     """Issue a `ProgramWarning` through Python's `warnings`."""
-    warnings.warn(ProgramWarning(message, location), stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(ProgramWarning(message, location), stacklevel=2)
+    else:
+        collected.append(ProgramWarning(message, location))
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[ProgramWarning]]:
+    """Hold back the warnings of this thread."""
+    collected: list[ProgramWarning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+import importlib
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 
 from hloreduce.ir.attributes import NO_ATTRIBUTES, Attributes
 from hloreduce.ir.diagnostics import Error, Location, suggestion
@@ -49,6 +49,8 @@ class Op:
 
     def uses(self) -> tuple[Value, ...]:
         """The operands, then the outer values that the regions capture."""
+        if not self.regions:
+            return self.operands
         return self.operands + tuple(value for region in self.regions for value in region.captures())
 
 
@@ -60,6 +62,7 @@ class Region:
     ops: tuple[Op, ...]
     returns: tuple[Value, ...]
     return_location: Location | None = None
+    _captures: tuple[Value, ...] | None = field(default=None, init=False, repr=False)
 
     def walk(self) -> Iterator[Op]:
         """Every op, each before those in its own regions."""
@@ -70,9 +73,13 @@ class Region:
 
     def captures(self) -> tuple[Value, ...]:
         """The values used here but defined outside, in order of first use."""
-        defined = {*self.arguments, *(result for op in self.ops for result in op.results)}
-        used = [value for op in self.ops for value in op.uses()] + list(self.returns)
-        return tuple(dict.fromkeys(value for value in used if value not in defined))
+        captures = self._captures
+        if captures is None:
+            defined = {*self.arguments, *[result for op in self.ops for result in op.results]}
+            used = [value for op in self.ops for value in op.uses()] + list(self.returns)
+            captures = tuple(dict.fromkeys([value for value in used if value not in defined]))
+            object.__setattr__(self, "_captures", captures)
+        return captures
 
     def producers(self) -> dict[Value, Op]:
         """The op that defines each result, in nested regions too."""
@@ -84,27 +91,16 @@ class Region:
         A captured value stands for itself. `numbers` names the values of the regions around a nested one.
         """
         names = {} if numbers is None else numbers
-
-        def define(values: tuple[Value, ...]) -> Hashable:
-            for value in values:
+        for value in self.arguments:
+            names[value] = len(names)
+        key: list[Hashable] = [tuple([value.type for value in self.arguments])]
+        for op in self.ops:
+            regions = tuple([region.structure(names) for region in op.regions]) if op.regions else ()
+            key.append((op.name, tuple(map(names.get, op.operands, op.operands)), op.attributes, regions))
+            for value in op.results:
                 names[value] = len(names)
-            return tuple(value.type for value in values)
-
-        def use(values: tuple[Value, ...]) -> Hashable:
-            return tuple(names.get(value, value) for value in values)
-
-        arguments = define(self.arguments)
-        ops = tuple(
-            (
-                op.name,
-                use(op.operands),
-                op.attributes,
-                tuple(r.structure(names) for r in op.regions),
-                define(op.results),
-            )
-            for op in self.ops
-        )
-        return arguments, ops, use(self.returns)
+                key.append(value.type)
+        return tuple(key), tuple(map(names.get, self.returns, self.returns))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -136,12 +132,11 @@ class Module:
     attributes: Attributes = NO_ATTRIBUTES
     declarations: tuple[Op, ...] = ()
     location: Location | None = None
-
-    #: Set by `hloreduce.syntax`, which this layer may not import.
-    _printer: ClassVar[Callable[[Module], str]]
+    prints_locations: bool = False
 
     def __str__(self) -> str:
-        return Module._printer(self)
+        # The one call from this layer to a later one, made late so that `str` works on a module from anywhere.
+        return str(importlib.import_module("hloreduce.syntax").print_module(self, locations=self.prints_locations))
 
     def __repr__(self) -> str:
         return f"<hloreduce.Module with {', '.join('@' + f.name for f in self.functions) or 'no functions'}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -25,9 +26,11 @@ class Rewriter(Builder):
         return self._producers.get(value)
 
     def index_ops(self) -> None:
-        for op in self.ops[self._entered :]:
-            self._producers.update(dict.fromkeys(op.results, op))
-        self._entered = len(self.ops)
+        while self._entered < len(self.ops):
+            op = self.ops[self._entered]
+            for result in op.results:
+                self._producers[result] = op
+            self._entered += 1
 
 
 #: Returns the values that stand for the op's results, built with the rewriter, or None to keep the op.
@@ -39,29 +42,56 @@ def rewrite(module: Module, rule: Rule) -> Module:
     return replace(module, functions=tuple(replace(f, body=rewrite_region(f.body, rule)) for f in module.functions))
 
 
+def users(module: Module) -> dict[Value, list[Op]]:
+    """The ops that have each value as an operand, in order. The end of a region counts as an op named "return"."""
+    found: dict[Value, list[Op]] = defaultdict(list)
+
+    def visit(region: Region) -> None:
+        for op in (*region.ops, Op("return", region.returns, (), location=region.return_location)):
+            for value in dict.fromkeys(op.operands):
+                found[value].append(op)
+            for inner in op.regions:
+                visit(inner)
+
+    for function in module.functions:
+        visit(function.body)
+    return found
+
+
 def rewrite_region(region: Region, rule: Rule) -> Region:
-    """`rewrite` for one region. Values that the rule leaves alone keep their identity."""
+    """`rewrite` for one region. Values, ops and regions that the rule leaves alone keep their identity."""
     replaced: dict[Value, Value] = {}
     producers: dict[Value, Op] = {}
 
     def visit(region: Region) -> Region:
         rewriter = Rewriter(producers)
         for op in region.ops:
-            operands = tuple(replaced.get(value, value) for value in op.operands)
-            if op.regions or operands != op.operands:
+            if op.regions or not replaced.keys().isdisjoint(op.operands):
                 rewriter.index_ops()
-                op = replace(op, operands=operands, regions=tuple(map(visit, op.regions)))
+                op = _changed(op, tuple(map(replaced.get, op.operands, op.operands)), tuple(map(visit, op.regions)))
             rewriter.location = op.location
             results = rule(op, rewriter)
             if results is None:
                 rewriter.ops.append(op)
-            else:
+            elif results is not op.results:
                 _check_types(op, results)
                 replaced.update(zip(op.results, results, strict=True))
-        returns = tuple(replaced.get(value, value) for value in region.returns)
-        return replace(region, ops=tuple(rewriter.ops), returns=returns)
+        return _refilled(region, tuple(rewriter.ops), tuple(map(replaced.get, region.returns, region.returns)))
 
     return visit(region)
+
+
+# These two stand for `dataclasses.replace`, which was a tenth of the passes' time.
+
+
+def _changed(op: Op, operands: tuple[Value, ...], regions: tuple[Region, ...]) -> Op:
+    is_same = operands == op.operands and regions == op.regions
+    return op if is_same else Op(op.name, operands, op.results, op.attributes, regions, op.location)
+
+
+def _refilled(region: Region, ops: tuple[Op, ...], returns: tuple[Value, ...]) -> Region:
+    is_same = ops == region.ops and returns == region.returns
+    return region if is_same else Region(region.arguments, ops, returns, region.return_location)
 
 
 def _check_types(op: Op, replacements: Sequence[Value]) -> None:
@@ -77,7 +107,7 @@ def prune(region: Region, has_effect: Callable[[Op], bool] = lambda op: False) -
     for op in reversed(region.ops):
         if not live.isdisjoint(op.results) or has_effect(op):
             if op.regions:
-                op = replace(op, regions=tuple(prune(inner, has_effect) for inner in op.regions))
+                op = _changed(op, op.operands, tuple([prune(inner, has_effect) for inner in op.regions]))
             live.update(op.uses())
             kept.append(op)
-    return replace(region, ops=tuple(reversed(kept)))
+    return _refilled(region, tuple(reversed(kept)), region.returns)

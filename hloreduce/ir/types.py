@@ -40,6 +40,9 @@ class ElementType:
     def __str__(self) -> str:
         return self.name
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         scalar_type: type[np.generic] = getattr(self._home, self.numpy_name)
@@ -110,7 +113,7 @@ class TensorType:
     element: ElementType
 
     def __str__(self) -> str:
-        return f"tensor<{''.join('?x' if n == DYNAMIC else f'{n}x' for n in self.shape)}{self.element}>"
+        return f"tensor<{_spell_shape(self.shape)}{self.element.name}>"
 
     @property
     def rank(self) -> int:
@@ -127,6 +130,11 @@ class TensorType:
     @property
     def nbytes(self) -> int:
         return self.size * self.element.dtype.itemsize
+
+
+@functools.lru_cache(1024)
+def _spell_shape(shape: tuple[int, ...]) -> str:
+    return "".join("?x" if size == DYNAMIC else f"{size}x" for size in shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,5 +204,6 @@ F16, BF16, F32, F64 = (ELEMENT_TYPES[name] for name in ("f16", "bf16", "f32", "f
 KERNEL_TYPES = frozenset({I1, I8, I16, I32, I64, UI8, UI16, UI32, UI64, F16, BF16, F32, F64})
 
 
+@functools.lru_cache(64)
 def scalar(element: ElementType) -> TensorType:
     return TensorType((), element)

@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import Dense, Number, Symbol, symbols_in
-from hloreduce.ir.checks import KEYS, Check
+from hloreduce.ir.check_ops import KEYS, Check
 from hloreduce.ir.diagnostics import Error, suggestion
-from hloreduce.ir.named import NamedReduction
+from hloreduce.ir.forms import FORMS
+from hloreduce.ir.indexing import LOOKUP
+from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, OpDef
-from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION
+from hloreduce.ir.reduction import REDUCTION
+from hloreduce.ir.segments import SEGMENTS
+from hloreduce.ir.selection import SELECTION
 from hloreduce.ir.types import (
     DYNAMIC,
     ELEMENT_TYPES,
@@ -29,6 +33,7 @@ from hloreduce.ir.types import (
     TupleType,
     Type,
 )
+from hloreduce.ir.verifier_quantized import verify_quantized
 from hloreduce.ir.verifier_reductions import (
     compatible,
     listed,
@@ -36,8 +41,11 @@ from hloreduce.ir.verifier_reductions import (
     verify_reduce_window,
     verify_reduction,
 )
+from hloreduce.ir.verifier_walks import verify_segments, verify_selection
+from hloreduce.ir.views import INDEX, LOAD
 
 _ATTRIBUTE_KINDS = {
+    bool: "true or false",
     int: "an i64",
     str: "a string",
     tuple: "a list such as array<i64: 0, 1>",
@@ -48,7 +56,7 @@ _ON_ANY_TYPES = {
     "func.call",
     *(f"stablehlo.{name}" for name in ("custom_call", "optimization_barrier", "tuple", "get_tuple_element")),
 }
-_WITH_REGIONS = {"stablehlo.reduce", "stablehlo.reduce_window", REDUCTION}
+_WITH_REGIONS = {"stablehlo.reduce", "stablehlo.reduce_window", *FORMS}
 
 
 def verify(module: Module) -> None:
@@ -89,13 +97,15 @@ def _verify_region(
     for op in region.ops:
         if not visible.issuperset(op.operands):
             raise Error(f"an operand of '{op.name}' is not defined before it", op.location)
-        if op.name in (LOAD, INDEX) and (isinstance(parent, Function) or parent.name != REDUCTION):
+        if op.name in (LOAD, INDEX, LOOKUP) and (isinstance(parent, Function) or parent.name not in FORMS):
             raise Error(f"'{op.name}' must stand directly in a region of '{REDUCTION}'", op.location)
         for inner in op.regions:
             _verify_region(inner, visible, defined, checked, op)
         define(op.results, op)
         if op.name in OPS:
             _verify_op(op, OPS[op.name])
+        elif op.name == "stablehlo.all_to_all":
+            _verify_groups(op)
     if not visible.issuperset(region.returns):
         raise Error("a value that is returned here is not defined before it", region.return_location)
     visible.difference_update(region.arguments, *(op.results for op in region.ops))
@@ -181,6 +191,14 @@ def _verify_op(op: Op, row: OpDef) -> None:
                 raise _fail(op, f"is not defined on elements of type {value.element}")
     if rule := _RULES.get(op.name, _elementwise if row.elementwise else None):
         rule(op)
+    verify_quantized(op)
+
+
+def _verify_groups(op: Op) -> None:
+    """jaxlib's verifier divides by the number of groups."""
+    groups = op.attributes.get("replica_groups")
+    if isinstance(groups, Dense) and not groups.type.size:
+        raise _fail(op, "needs groups of split_count devices, and has none [all_to_all_c8]")
 
 
 def _alike(a: ElementType, b: ElementType) -> bool:
@@ -372,4 +390,6 @@ _RULES: dict[str, Callable[[Op], object]] = {
     "stablehlo.reduce_window": verify_reduce_window,
     "hloreduce.reduce": NamedReduction.of,
     REDUCTION: verify_reduction,
+    SEGMENTS: verify_segments,
+    SELECTION: verify_selection,
 }

@@ -8,9 +8,13 @@ from collections.abc import Iterable, Sequence
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Dense
 from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.reduction import INDEX, LOAD, Order, Reduction, View
+from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.rewrite import prune
+from hloreduce.ir.sweeps import LONGEST_FOLD, SLIDE_ATTRIBUTES, Scan, sweep_of, window_size
 from hloreduce.ir.types import DYNAMIC, I64, ElementType, Kind, QuantizedType, TensorType, Type, scalar
+from hloreduce.ir.views import INDEX, LOAD, View
 
 
 def compatible(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -125,6 +129,7 @@ def _is_scalar(type_: Type) -> bool:
 def verify_reduction(op: Op) -> None:
     """Kernels check nothing as they run, so this is what keeps them within their buffers."""
     _verify_stage_attributes(op)
+    _verify_sweep(op)
     reduction = Reduction.of(op)
     sizes, dimensions = reduction.sizes, reduction.dimensions
     if any(size < 0 for size in sizes) or math.prod(max(size, 1) for size in sizes) >= 1 << 62:
@@ -133,31 +138,48 @@ def verify_reduction(op: Op) -> None:
         raise Error(f"the dimensions {list(dimensions)} must ascend, and be axes of {list(sizes)}", op.location)
     kept_sizes = tuple(1 if axis in dimensions else size for axis, size in enumerate(sizes))
     carried: list[Type] = []
+    results: list[Type] = [scalar(type_.element) for type_ in reduction.result_types]
     for stage in reduction.stages:
         state: list[Type] = [part.type for part in stage.identity]
-        last = [scalar(type_.element) for type_ in reduction.result_types] if stage is reduction.stages[-1] else None
+        last = results if stage is reduction.stages[-1] and reduction.emit is None else None
         for name, region, arguments, returns, box in (
-            ("map", stage.map, carried, state, sizes),
+            ("map", stage.map, carried, state, reduction.map_sizes),
             ("combine", stage.combine, state + state, state, None),
             ("finish", stage.finish, state + carried, last, kept_sizes),
         ):
-            if listed(region.arguments) != listed(arguments):
-                raise Error(f"{name} must take {listed(arguments)}, not {listed(region.arguments)}", op.location)
-            if returns is not None and listed(region.returns) != listed(returns):
-                raise Error(f"{name} must return {listed(returns)}, not {listed(region.returns)}", op.location)
-            _verify_scalar_region(name, region, box, dimensions if name == "finish" else ())
+            verify_signature(op, name, region, arguments, returns)
+            verify_scalar_region(name, region, box, dimensions if name == "finish" else ())
         carried = [value.type for value in stage.finish.returns]
-    for type_ in reduction.result_types:
-        if not type_.is_static or type_.size != math.prod(kept_sizes):
-            raise Error(f"a result must have {math.prod(kept_sizes)} elements, one for each kept point", op.location)
+    if reduction.emit is not None:
+        count = max(0, min(reduction.reduced_count, len(carried), len(results) - 1))
+        verify_signature(op, "emit", reduction.emit, carried, results[count:])
+        verify_scalar_region("emit", reduction.emit, sizes, ())
+        if listed(carried[:count]) != listed(results[:count]):
+            raise Error(f"finish must return {listed(results[:count])} first, not {listed(carried)}", op.location)
+    for type_, axes in zip(reduction.result_types, reduction.result_axes, strict=True):
+        size, each = math.prod(sizes[axis] for axis in axes), "kept point" if axes == reduction.kept else "point"
+        if not type_.is_static or type_.size != size:
+            raise Error(f"a result must have {size} elements, one for each {each}", op.location)
+
+
+def verify_signature(op: Op, name: str, region: Region, arguments: list[Type], returns: list[Type] | None) -> None:
+    if listed(region.arguments) != listed(arguments):
+        raise Error(f"{name} must take {listed(arguments)}, not {listed(region.arguments)}", op.location)
+    if returns is not None and listed(region.returns) != listed(returns):
+        raise Error(f"{name} must return {listed(returns)}, not {listed(region.returns)}", op.location)
 
 
 def _verify_stage_attributes(op: Op) -> None:
     orders, identities = op.attributes.get("orders"), op.attributes.get("identities")
     if not isinstance(orders, ArrayAttr) or not isinstance(identities, ArrayAttr):
         raise Error("a reduction needs the lists 'orders' and 'identities'", op.location)
-    if not op.results or not 0 < len(op.regions) == 3 * len(orders.items) == 3 * len(identities.items):
+    stages, emits = divmod(len(op.regions), 3)
+    if not op.results or not op.regions or emits > 1 or not stages == len(orders.items) == len(identities.items):
         raise Error("a reduction needs results, and stages with an order, an identity and three regions", op.location)
+    if not stages and op.attributes["dimensions"]:
+        raise Error("a reduction with no stage reduces no dimensions", op.location)
+    if op.attributes.get("subnormals", "keep") not in ("keep", "flush"):
+        raise Error("'subnormals' is keep or flush", op.location)
     if not all(order in [known.value for known in Order] for order in orders.items):
         raise Error("the order of a stage is any, kept or fold", op.location)
     for identity in identities.items:
@@ -166,7 +188,32 @@ def _verify_stage_attributes(op: Op) -> None:
             raise Error("the identity of a stage is a list of literals of rank 0", op.location)
 
 
-def _verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None, still: tuple[int, ...]) -> None:
+def _verify_sweep(op: Op) -> None:
+    attributes, rank = op.attributes, len(op.attributes["sizes"])
+    lists = [attributes.get(name) for name in SLIDE_ATTRIBUTES.values()]
+    has_windows = any(each is not None for each in lists)
+    if "scan" in attributes or "scan_dimension" in attributes:
+        axis = attributes.get("scan_dimension")
+        if attributes.get("scan") not in ("forward", "reverse") or type(axis) is not int or not 0 <= axis < rank:
+            raise Error('a scan is "forward" or "reverse", along an axis of the box', op.location)
+        if has_windows:
+            raise Error("a scan has no windows", op.location)
+    elif has_windows and not all(type(each) is tuple and len(each) == rank for each in lists):
+        raise Error(f"windows need {', '.join(SLIDE_ATTRIBUTES.values())}, each for {rank} axes", op.location)
+    if (sweep := sweep_of(attributes)) is None:
+        return
+    if len(op.regions) // 3 != 1 or attributes["dimensions"]:
+        raise Error("a scan or a window has one stage, and reduces no dimensions", op.location)
+    slides = sweep.slides(attributes["sizes"])
+    if not all(min(s.count, s.extent, s.size, s.stride, s.dilation, s.base) > 0 for s in slides):
+        raise Error("the sizes, strides and dilations of a scan or a window must be positive", op.location)
+    if math.prod(max(s.reach(s.count), s.stride, s.dilation, abs(s.low), s.extent * s.base) for s in slides) >= 1 << 56:
+        raise Error("a scan or a window must cover fewer than 2^56 places", op.location)
+    if not isinstance(sweep, Scan) and "fold" in attributes["orders"].items and window_size(slides) > LONGEST_FOLD:
+        raise Error(f"a window of order fold has at most {LONGEST_FOLD} places", op.location)
+
+
+def verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None, still: tuple[int, ...]) -> None:
     """`box` holds the points at which the region runs, and views must stand `still` along some of its axes."""
     local = set(region.arguments)
     for op in region.ops:
@@ -174,9 +221,12 @@ def _verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None
             if box is None:
                 raise Error(f"'{op.name}' cannot stand in {name}", op.location)
             _verify_view(op, box, still)
-        if op.name == LOAD and op.operands[0] in local:
-            raise Error(f"'{LOAD}' reads a tensor from outside the reduction", op.location)
-        if op.name != LOAD and not local.issuperset(op.uses()):
+        reads = op.name in (LOAD, LOOKUP)
+        if reads and op.operands[0] in local:
+            raise Error(f"'{op.name}' reads a tensor from outside the reduction", op.location)
+        if op.name == LOOKUP:
+            _verify_lookup(op, region, box)
+        if not local.issuperset(op.uses()[reads:]):
             raise Error(f"{name} may reach a value outside it only through '{LOAD}'", op.location)
         if op.name in (LOAD, INDEX) and not _is_scalar(op.result.type):
             raise Error(f"'{op.name}' gives a tensor of rank 0, not {op.result.type}", op.location)
@@ -185,6 +235,21 @@ def _verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None
         raise Error(f"{name} must return tensors of rank 0, not {listed(region.returns)}", region.return_location)
     if not local.issuperset(region.returns):
         raise Error(f"{name} may reach a value outside it only through '{LOAD}'", region.return_location)
+
+
+def _verify_lookup(op: Op, region: Region, box: tuple[int, ...] | None) -> None:
+    (table, row, column), producers = op.operands, region.producers()
+    counter, last, step = producers.get(column), op.attributes["last"], op.attributes["step"]
+    if box is None or counter is None or counter.name != INDEX or column.element != I64:
+        raise Error(f"the column of '{LOOKUP}' must be an i64 from '{INDEX}'", op.location)
+    cone = prune(Region((), region.ops, (row,)))
+    is_direct = set(cone.captures()).isdisjoint(region.arguments) and all(each.name != LOOKUP for each in cone.ops)
+    if row.shape or row.element.kind not in Kind.INTEGER or not is_direct:
+        raise Error(f"the row of '{LOOKUP}' must be an integer that needs no argument and no other lookup", op.location)
+    if not table.tensor.is_static or op.result.type != scalar(table.element) or min(last, step) < 0:
+        raise Error(f"'{LOOKUP}' reads an element of a tensor with known sizes, in that tensor's type", op.location)
+    if (reach := last * step + View.of(counter).last(box)) >= table.tensor.size and all(box):
+        raise Error(f"this lookup reaches element {reach}, but {table.type} has {table.tensor.size}", op.location)
 
 
 def _verify_view(op: Op, box: tuple[int, ...], still: tuple[int, ...]) -> None:

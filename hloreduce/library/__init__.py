@@ -1,5 +1,5 @@
 """Named reductions, as builders of IR."""
 
-from hloreduce.library.kinds import expand
+from hloreduce.library.kinds.table import expand
 
 __all__ = ["expand"]

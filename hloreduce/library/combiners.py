@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Region, Value
-from hloreduce.ir.types import ElementType, Kind, scalar
+from hloreduce.ir.types import F64, ElementType, Kind, scalar
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,20 @@ def simple_monoid(name: str, element: ElementType) -> Monoid:
     """One elementwise op, such as "add", on a state of one value."""
     combine = build_region([scalar(element)] * 2, lambda b, left, right: [b.apply(name, left, right)])
     return Monoid(combine, (identity_of(name, element),))
+
+
+def log_sum() -> Monoid:
+    """On f64 states (peak, rest), which stand for `peak + log1p(rest)`: the logarithm of a sum of exponentials."""
+
+    def combine(b: Builder, left: Value, left_rest: Value, right: Value, right_rest: Value) -> list[Value]:
+        gap = b.apply("abs", b.apply("subtract", left, right))
+        share = b.apply("exponential", b.apply("negate", b.select(b.compare("NE", gap, gap), 0.0, gap)))
+        left_wins = b.compare("GT", left, right)
+        winner, loser = b.select(left_wins, left_rest, right_rest), b.select(left_wins, right_rest, left_rest)
+        rest = b.apply("add", winner, b.apply("multiply", b.apply("add", loser, 1.0), share))
+        return [b.select(b.apply("or", left_wins, b.compare("NE", left, left)), left, right), rest]
+
+    return Monoid(build_region([scalar(F64)] * 4, combine), (identity_of("maximum", F64), Dense.splat(0, scalar(F64))))
 
 
 def first_extremum(element: ElementType, index: ElementType, *, largest: bool) -> Monoid:

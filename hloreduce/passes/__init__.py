@@ -1,18 +1,19 @@
-"""Functions from module to module, and the pipelines that lead to each back end."""
+"""Functions from module to module, and the pipelines that lead to each target."""
 
-from hloreduce.passes.locations import source_locations
-from hloreduce.passes.loops import in_small_loops
-from hloreduce.passes.lower_to_xla import lower_reduction
-from hloreduce.passes.manager import PASSES, PIPELINES, lower, run_passes
-from hloreduce.passes.views import LEFT_TO_XLA
+from hloreduce.passes.encode import encode
+from hloreduce.passes.manager import lower, run_passes
+from hloreduce.passes.pipelines import PASSES, PIPELINES, pipeline
+from hloreduce.passes.to_xla.lower import lower_form, lower_reduction
+from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
 
 __all__ = [
     "LEFT_TO_XLA",
     "PASSES",
     "PIPELINES",
-    "in_small_loops",
+    "encode",
     "lower",
+    "lower_form",
     "lower_reduction",
+    "pipeline",
     "run_passes",
-    "source_locations",
 ]

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hloreduce.ir.nodes import Region, Value
+from hloreduce.ir.ops import rounds
 from hloreduce.ir.types import ELEMENT_TYPES, F64, Array, ElementType, Kind
-from hloreduce.reference.checks import format_element
 from hloreduce.reference.conversions import convert, native
 from hloreduce.reference.elementwise import narrowed, widened
-from hloreduce.reference.regions import can_evaluate, evaluate_region, rounds
+from hloreduce.reference.regions import can_evaluate, evaluate_region
+from hloreduce.reference.verdicts import format_element
 
 _TRIALS = 2048
 # Floats are computed in f64, so this leaves room only for the rounding of a body's f32 constants.

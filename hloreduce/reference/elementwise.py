@@ -59,8 +59,12 @@ def _compute(op: Op, operands: Sequence[Array]) -> Any:
     if name == "select":
         return np.where(operands[0], operands[1], operands[2])
     xs = [native(x) for x in operands]
+    is_quantized = isinstance(op.operands[0].element, QuantizedType)
     if name == "compare":
-        return _compare(xs[0], xs[1], op.attributes["comparison_direction"], op.attributes.get("compare_type"))
+        compare_type = None if is_quantized else op.attributes.get("compare_type")
+        return _compare(xs[0], xs[1], op.attributes["comparison_direction"], compare_type)
+    if name == "is_finite" and is_quantized:
+        return np.ones(xs[0].shape, np.bool_)
     if name in _BIT_RULES:
         bits = op.result.element.bits
         return _BIT_RULES[name](bits, *(bit_patterns(x, bits) for x in xs))
@@ -101,9 +105,6 @@ def _divide(left: Array, right: Array) -> Any:
 
 
 def _remainder(left: Array, right: Array) -> Any:
-    if left.dtype.kind == "c":
-        quotient = left / right
-        return left - right * _complex(np.trunc(quotient.real), np.trunc(quotient.imag))
     return np.fmod(left, right) if left.dtype.kind == "f" else np.where(right == 0, left, np.fmod(left, right))
 
 
@@ -112,6 +113,13 @@ def _power(base: Array, exponent: Array) -> Any:
         return np.power(base, exponent)
     reciprocal = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
     return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
+
+
+def _sign(x: Array) -> Any:
+    if x.dtype.kind != "c":
+        return np.where(x == 0, x, np.sign(x))
+    length = np.where(np.isnan(x), np.nan, np.abs(x))
+    return np.where(x == 0, x, _complex(x.real / length, x.imag / length))
 
 
 def _atan2(y: Array, x: Array) -> Any:
@@ -158,7 +166,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "power": _power,
     "atan2": _atan2,
     "cbrt": lambda x: x ** (1 / 3) if x.dtype.kind == "c" else np.cbrt(x),
-    "sign": lambda x: np.where(x == 0, x, np.sign(x)),
+    "sign": _sign,
     "round_nearest_afz": _round_half_away,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "logistic": _logistic,

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from hloreduce.ir.attributes import Number
-from hloreduce.ir.checks import Check
+from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.named import NAMED
+from hloreduce.ir.indexing import SCATTER
+from hloreduce.ir.named_op import NAMED
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.segments import SEGMENTS
+from hloreduce.ir.selection import SELECTION
 from hloreduce.ir.types import Array, QuantizedType
 from hloreduce.reference.conversions import bitcast, convert, quantize
 from hloreduce.reference.elementwise import apply
-from hloreduce.reference.named import run_named
+from hloreduce.reference.kinds import run_named
 from hloreduce.reference.reductions import Reducer, run_reduction
+from hloreduce.reference.walks import run_scatter, run_segments, run_selection
 
 #: The attribute that names the function which each kind of call runs.
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 _IDENTITIES = ("stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard")
+
+#: Given an op, the values of its `uses()`, and a function that runs it on any such values, it returns the results.
+Around: TypeAlias = Callable[[Op, list[Any], Callable[[list[Any]], Sequence[Any]]], Sequence[Any]]
 
 
 def run(
@@ -36,14 +44,16 @@ def run(
     foreign: Callable[[Op, list[Any]], list[Any]],
     on_check: Callable[[Op, Array, Array], bool],
     exact: bool = False,
+    around: Around | None = None,
 ) -> list[Any]:
     """The results of `function`. A value is an array, a tuple of values, or None for a token.
 
     `foreign` runs an op that we do not own, given the values of `op.uses()`. `on_check` is given each check with its
     actual and expected values, and says whether it holds. Results may be read-only, and may be views of arguments.
+    `around` runs each op on whole tensors in its own way.
     """
     with np.errstate(all="ignore"):
-        return _Interpreter(module, foreign, on_check, exact).call(function, arguments)
+        return _Interpreter(module, foreign, on_check, exact, around).call(function, arguments)
 
 
 @dataclass
@@ -52,6 +62,7 @@ class _Interpreter:
     foreign: Callable[[Op, list[Any]], list[Any]]
     on_check: Callable[[Op, Array, Array], bool]
     exact: bool
+    around: Around | None
     _last_uses: dict[Region, dict[Op, list[Value]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -66,12 +77,19 @@ class _Interpreter:
             self._last_uses[region] = _last_uses(region)
         for op in region.ops:
             try:
-                results = self._op(op, [values[value] for value in op.operands], values)
+                if self.around is None:
+                    results = self._op(op, [values[value] for value in op.operands], values)
+                else:
+                    results = self.around(op, [values[value] for value in op.uses()], functools.partial(self._on, op))
             except MemoryError:
                 raise Error(f"the reference interpreter ran out of memory in {op.name}", op.location) from None
             values.update(zip(op.results, results, strict=True))
             _forget(values.maps[0], self._last_uses[region].get(op, ()))
         return [values[value] for value in region.returns]
+
+    def _on(self, op: Op, uses: list[Any]) -> Sequence[Any]:
+        interpreter = replace(self, around=None) if op.regions and op.name in OPS else self  # a body is on scalars
+        return interpreter._op(op, uses[: len(op.operands)], ChainMap(dict(zip(op.uses(), uses, strict=True))))
 
     def _op(self, op: Op, operands: list[Any], values: ChainMap[Value, Any]) -> Sequence[Any]:
         if is_elementwise(op):
@@ -101,6 +119,10 @@ class _Interpreter:
                 return self._region(op.regions[index if 0 <= index < len(op.regions) else -1], (), values)
         if op.name == REDUCTION:
             return run_reduction(op, values, self.exact)
+        if op.name in (SEGMENTS, SELECTION):
+            return (run_segments if op.name == SEGMENTS else run_selection)(op, values)
+        if op.name == SCATTER and (results := run_scatter(op, operands, self.exact)):
+            return results
         if op.name == NAMED:
             return run_named(op, operands, self.exact)
         assert op.name not in OPS or op.name == "stablehlo.custom_call", f"{op.name} has no rule"

@@ -11,20 +11,22 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from hloreduce.ir.diagnostics import Error, warn
-from hloreduce.ir.named import reduced_shape
+from hloreduce.ir.indexing import LOOKUP
+from hloreduce.ir.named_op import reduced_shape
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.reduction import INDEX, LOAD, Order, Reduction, View
+from hloreduce.ir.ops import SHORT_WINDOW, rounds
+from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import prune
+from hloreduce.ir.sweeps import Scan, Slide
 from hloreduce.ir.types import F32, F64, Array, ElementType, Kind
+from hloreduce.ir.views import INDEX, LOAD, View
 from hloreduce.reference.associativity import find_counterexample
 from hloreduce.reference.conversions import convert
 from hloreduce.reference.elementwise import narrowed, widened
 from hloreduce.reference.exact import exact_sum
-from hloreduce.reference.regions import can_evaluate, evaluate_region, rounds
+from hloreduce.reference.regions import can_evaluate, evaluate_region
+from hloreduce.reference.scans import cumulative_axis, is_product, running
 from hloreduce.reference.trees import in_pairs, left_fold
-
-#: Up to this many elements, a window is folded as StableHLO's own interpreter does, rounding at every step.
-SHORT_WINDOW = 32
 
 
 @dataclass
@@ -45,11 +47,14 @@ class Reducer:
         inputs, inits = list(operands[:count]), list(operands[count:])
         if self.op.name == "stablehlo.reduce":
             dimensions = self.op.attributes["dimensions"]
-        else:
-            inputs = [_windows(self.op, x, init) for x, init in zip(inputs, inits, strict=True)]
+        elif self._scan is None:
+            inputs = [_windows(_slides(self.op), x, init) for x, init in zip(inputs, inits, strict=True)]
             dimensions = range(inputs[0].ndim // 2, inputs[0].ndim)
         states = [self._enter(x, i) for i, x in enumerate(inputs + inits)]
-        totals = self._reduce(states[count:], states[:count], dimensions)
+        if self._scan is None:
+            totals = self._reduce(states[count:], states[:count], dimensions)
+        else:
+            totals = self._accumulate(states[count:], states[:count], self._scan)
         return [narrowed(x, r.element).reshape(r.shape) for x, r in zip(totals, self.op.results, strict=True)]
 
     @functools.cached_property
@@ -58,12 +63,40 @@ class Reducer:
         short = window is not None and math.prod(window) <= SHORT_WINDOW
         return short and not self.exact and any(map(rounds, self.body.ops))
 
+    @functools.cached_property
+    def _scan(self) -> Scan | None:
+        """The scan that the windows make up, if they may share their work."""
+        is_exact_sum = self.exact and any(map(rounds, self.body.ops))
+        if self.op.name == "stablehlo.reduce" or self._folds_as_written or is_exact_sum or not can_evaluate(self.body):
+            return None
+        scan = cumulative_axis(_slides(self.op))
+        return scan if scan and find_counterexample(self.body, self.captured) is None else None
+
+    def _accumulate(self, inits: list[Array], inputs: list[Array], scan: Scan) -> list[Array]:
+        """Each window holds a run of the inputs, and as many inits as there are elements left over."""
+        axis, shape = scan.axis, inputs[0].shape
+        line = tuple(size if each == axis else 1 for each, size in enumerate(shape))
+        powers = running(self._combine, [np.broadcast_to(x, line) for x in inits], Scan(axis))
+        runs = running(self._combine, inputs, scan, self.body if is_product(self.body) else None)
+        if not scan.reverse:
+            return self._combine([np.flip(x, axis) for x in powers], runs)
+        unpadded = self._combine(inits, runs)
+        padded = self._combine(unpadded, [np.roll(x, 1, axis) for x in powers])
+        is_first = np.arange(shape[axis]).reshape(line) == 0
+        return [np.where(is_first, *pair) for pair in zip(unpadded, padded, strict=True)]
+
     def _accumulator(self, element: ElementType) -> ElementType:
         """The body's type is a floor: states are rounded once, at the end."""
         if element.kind is Kind.QUANTIZED:
             return F64
-        widens = not self._folds_as_written and any(element == result.element for result in self.op.results)
-        return F32 if widens and element.kind is Kind.FLOAT and element.bits < 32 else element
+        return self._wider.get(element, element)
+
+    @functools.cached_property
+    def _wider(self) -> dict[ElementType, ElementType]:
+        """The accumulator of each result type that is too narrow to be its own."""
+        wide = F64 if self._scan and any(map(rounds, self.body.ops)) else F32
+        elements = [] if self._folds_as_written else [result.element for result in self.op.results]
+        return {element: wide for element in elements if element.kind is Kind.FLOAT and element.bits < wide.bits}
 
     def _enter(self, x: Array, operand: int) -> Array:
         """An input or an init, as a part of the state."""
@@ -122,27 +155,32 @@ def _exact_parts(combine: Region, op: Op) -> list[int]:
     return sums
 
 
-def _windows(op: Op, x: Array, init: Array) -> Array:
+def _slides(op: Op) -> list[Slide]:
+    rank = op.operands[0].tensor.rank
+    names = "window_dimensions", "window_strides", "window_dilations", "base_dilations"
+    lows = op.attributes["padding"].array[:, 0].tolist() if "padding" in op.attributes else [0] * rank
+    columns = op.results[0].shape, op.operands[0].shape, *(op.attributes.get(name, (1,) * rank) for name in names), lows
+    return [Slide(*row) for row in zip(*columns, strict=True)]
+
+
+def _windows(slides: Sequence[Slide], x: Array, init: Array) -> Array:
     """The windows over `x`: the result's axes, then those of one window. Padding and holes hold `init`."""
-    shape, window = op.results[0].shape, op.attributes["window_dimensions"]
+    shape, window = tuple(slide.count for slide in slides), tuple(slide.size for slide in slides)
     if 0 in shape or not shape:
         return np.broadcast_to(init if shape else x, shape + window)
-    strides, bases, dilations = (
-        op.attributes.get(name, (1,) * x.ndim) for name in ("window_strides", "base_dilations", "window_dilations")
-    )
-    padding = op.attributes["padding"].array.tolist() if "padding" in op.attributes else [(0, 0)] * x.ndim
-    for axis, (base, (low, high)) in enumerate(zip(bases, padding, strict=True)):
-        if (base, low, high) != (1, 0, 0):
-            size = low + max((x.shape[axis] - 1) * base + 1, 0) + high
-            places = low + base * np.arange(x.shape[axis])
-            inside = (places >= 0) & (places < size)
-            padded = np.full((*x.shape[:axis], size, *x.shape[axis + 1 :]), init)
-            padded[(slice(None),) * axis + (places[inside],)] = x.compress(inside, axis)
-            x = padded
-    spans = tuple((size - 1) * dilation + 1 for size, dilation in zip(window, dilations, strict=True))
-    return sliding_window_view(_raw(x), spans).view(x.dtype)[
-        tuple(slice(None, None, step) for step in strides + dilations)
-    ]
+    spans = tuple((slide.size - 1) * slide.dilation + 1 for slide in slides)
+    for axis, (slide, span) in enumerate(zip(slides, spans, strict=True)):
+        size = (slide.count - 1) * slide.stride + span
+        if (slide.base, slide.low) == (1, 0) and size <= x.shape[axis]:
+            x = x[(slice(None),) * axis + (slice(size),)]
+            continue
+        places = slide.low + slide.base * np.arange(x.shape[axis])
+        inside = (places >= 0) & (places < size)
+        padded = np.full((*x.shape[:axis], size, *x.shape[axis + 1 :]), init)
+        padded[(slice(None),) * axis + (places[inside],)] = x.compress(inside, axis)
+        x = padded
+    steps = [slide.stride for slide in slides] + [slide.dilation for slide in slides]
+    return sliding_window_view(_raw(x), spans).view(x.dtype)[tuple(slice(None, None, step) for step in steps)]
 
 
 def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[Array]:
@@ -150,10 +188,7 @@ def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[A
     reduction = Reduction.of(op)
     dimensions = reduction.dimensions
     kept = reduced_shape(reduction.sizes, dimensions, True)
-
-    def over(box: tuple[int, ...], region: Region, arguments: list[Array]) -> list[Array]:
-        known = {each.result: _view(each, sources, box) for each in region.ops if each.name in (LOAD, INDEX)}
-        return [np.broadcast_to(x, box) for x in evaluate_region(region, arguments, known)]
+    over = functools.partial(over_box, sources=sources)
 
     carried: list[Array] = []
     for stage in reduction.stages:
@@ -161,12 +196,38 @@ def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[A
         def combine(left: list[Array], right: list[Array], region: Region = stage.combine) -> list[Array]:
             return evaluate_region(region, left + right)
 
-        states, identity = over(reduction.sizes, stage.map, carried), [value.array for value in stage.identity]
-        totals = (left_fold if stage.order is Order.FOLD else in_pairs)(combine, identity, states, dimensions)
-        for i in _exact_parts(stage.combine, op) if exact else []:
+        states, identity = over(reduction.map_sizes, stage.map, carried), [value.array for value in stage.identity]
+        sums, folds = _exact_parts(stage.combine, op) if exact else [], stage.order is Order.FOLD
+        if isinstance(reduction.sweep, Scan) and not sums:
+            totals = running(combine, states, reduction.sweep, stage.combine if folds else None, identity)
+        else:
+            if reduction.sweep:
+                states = [_windows(reduction.slides, *pair) for pair in zip(states, identity, strict=True)]
+                dimensions = tuple(range(len(kept), 2 * len(kept)))
+            first = None if reduction.sweep else identity
+            totals = (
+                left_fold(combine, first, states, dimensions)
+                if folds
+                else in_pairs(combine, identity, states, dimensions)
+            )
+        for i in sums:
             totals[i] = exact_sum(states[i], identity[i], dimensions, stage.identity[i].type.element)
-        carried = over(kept, stage.finish, totals + carried)
+        carried = over(kept, stage.finish, [x.reshape(kept) for x in totals] + carried)
+    if reduction.emit is not None:
+        carried = carried[: reduction.reduced_count] + over(reduction.sizes, reduction.emit, carried)
     return [x.reshape(result.shape) for x, result in zip(carried, op.results, strict=True)]
+
+
+def over_box(
+    box: tuple[int, ...], region: Region, arguments: list[Array], sources: Mapping[Value, Array]
+) -> list[Array]:
+    """What a region returns at each point of `box`."""
+    known = {each.result: _view(each, sources, box) for each in region.ops if each.name in (LOAD, INDEX)}
+    for op in (each for each in region.ops if each.name == LOOKUP):
+        row, column = evaluate_region(prune(Region((), region.ops, op.operands[1:])), [], known)
+        row = np.minimum(np.maximum(row, 0).astype(np.uint64), op.attributes["last"]).astype(np.int64)
+        known[op.result] = np.asarray(sources[op.operands[0]].reshape(-1)[row * op.attributes["step"] + column])
+    return [np.broadcast_to(x, box) for x in evaluate_region(region, arguments, known)]
 
 
 def _view(op: Op, sources: Mapping[Value, Array], box: tuple[int, ...]) -> Array:

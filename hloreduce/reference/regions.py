@@ -6,21 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.ops import is_elementwise
-from hloreduce.ir.types import Array, Kind, TensorType
+from hloreduce.ir.types import Array, TensorType
 from hloreduce.reference.elementwise import Widening, apply, as_declared, widened
 
 #: Ops that do nothing to a scalar.
 _TRANSPARENT = frozenset(
     f"stablehlo.{name}" for name in ("reshape", "broadcast_in_dim", "transpose", "slice", "optimization_barrier")
-)
-
-#: Ops whose float results are exact.
-_EXACT = _TRANSPARENT.union(
-    (f"stablehlo.{name}" for name in ("constant", "maximum", "minimum", "clamp", "select", "abs", "negate", "sign")),
-    (f"stablehlo.{name}" for name in ("real", "imag", "complex", "convert", "bitcast_convert")),
-    ("stablehlo.uniform_quantize", "stablehlo.uniform_dequantize"),
 )
 
 
@@ -30,14 +23,6 @@ def can_evaluate(region: Region) -> bool:
         (is_elementwise(op) or op.name in _TRANSPARENT or op.name == "stablehlo.constant")
         and all(isinstance(value.type, TensorType) and not value.shape for value in op.operands + op.results)
         for op in region.ops
-    )
-
-
-def rounds(op: Op) -> bool:
-    """Whether `op` is float arithmetic, whose laws hold only up to rounding."""
-    inexact = Kind.FLOAT | Kind.COMPLEX | Kind.QUANTIZED
-    return op.name not in _EXACT and any(
-        isinstance(result.type, TensorType) and result.element.kind in inexact for result in op.results
     )
 
 

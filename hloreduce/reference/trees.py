@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hloreduce.ir.named import reduced_shape
+from hloreduce.ir.named_op import reduced_shape
 from hloreduce.ir.types import Array
 
 Combine = Callable[[list[Array], list[Array]], list[Array]]
@@ -22,9 +22,11 @@ def in_pairs(combine: Combine, first: list[Array], states: list[Array], dimensio
     return combine(first, states)
 
 
-def left_fold(combine: Combine, first: list[Array], states: list[Array], dimensions: Sequence[int]) -> list[Array]:
-    """`first` combined with each element in turn, in row-major order over `dimensions`, which stay as ones."""
-    total = _spread(first, states, dimensions)
+def left_fold(
+    combine: Combine, first: list[Array] | None, states: list[Array], dimensions: Sequence[int]
+) -> list[Array]:
+    """`first`, if any, combined with each element in turn, in row-major order over `dimensions`, which stay as ones."""
+    total = _spread(first or [], states, dimensions)
     if states[0].size == 0:
         return total
     axes = sorted(dimensions)
@@ -32,7 +34,8 @@ def left_fold(combine: Combine, first: list[Array], states: list[Array], dimensi
     for point in np.ndindex(*(states[0].shape[axis] for axis in axes)):
         for axis, at in zip(axes, point, strict=True):
             index[axis] = slice(at, at + 1)
-        total = combine(total, [np.asarray(x[tuple(index)]) for x in states])
+        element = [np.asarray(x[tuple(index)]) for x in states]
+        total = combine(total, element) if total else element
     return total
 
 

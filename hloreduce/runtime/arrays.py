@@ -89,3 +89,12 @@ def find_device(device: Any) -> Any:
             "JAX finds no GPU. For an NVIDIA card, install its driver and run `pip install 'jax[cuda13]'` (the extra "
             "hloreduce[cuda]); for an AMD card, install ROCm 7 and run `pip install 'jax[rocm7-local]'`"
         ) from None
+
+
+def platform_names(device: Any) -> tuple[str, ...]:
+    """The names that `jax.export` may have for the platform of `device`, or of JAX's default one."""
+    load_jax()
+    from jax.extend.backend import get_default_device
+
+    platform = (get_default_device() if device is None else find_device(device)).platform
+    return ("cuda", "rocm") if platform == "gpu" else (platform,)

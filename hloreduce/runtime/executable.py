@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,15 @@ import numpy as np
 from hloreduce import reference, syntax
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op
+from hloreduce.ir.symbols import entry_function, isolate
 from hloreduce.ir.types import DYNAMIC, ELEMENT_OF_DTYPE, Array, Kind, TensorType, TupleType, Type
-from hloreduce.runtime import checks, entry, remarks
+from hloreduce.passes.prepare.signature import module_of_op
+from hloreduce.reference.verdicts import require_check
+from hloreduce.runtime import entry
 from hloreduce.runtime.arrays import as_array, check_backend, find_device, is_jax, is_tracer, load_jax
 
 if TYPE_CHECKING:
-    from hloreduce.runtime.launch import Launcher
+    from hloreduce.runtime.jax.launch import Launcher
 
 #: An integer argument with more elements than any real rank cannot be a shape.
 _SHAPE_ELEMENTS = 32
@@ -38,8 +40,8 @@ def compile(
     if function is not None and not isinstance(function, str):
         raise Error(f"function is a {type(function).__name__}; expected the name of a function")
     check_backend(backend)
-    name = entry.default_function(module) if function is None else function
-    return Executable(entry.isolate(module, name), backend, device, bool(exact))
+    chosen = entry_function(module) if function is None else module.function(function)
+    return Executable(isolate(module, chosen), backend, device, bool(exact))
 
 
 class Executable:
@@ -50,7 +52,7 @@ class Executable:
     """
 
     def __init__(self, module: Module, backend: str, device: Any, exact: bool) -> None:
-        function = module.functions[0]
+        function = entry_function(module)
         self._name, self._location = function.name, function.location
         self._backend, self._device, self._exact = backend, device, exact
         if backend == "reference" and device not in (None, "cpu"):
@@ -58,18 +60,15 @@ class Executable:
         if backend != "reference" and device is not None:
             find_device(device)
 
-        entry.refuse_host_calls(module)
-        index = self._platform_index(module) if entry.takes_platform_index(function) else None
-        module = entry.flatten_signature(module, index)
-        self._module = module if entry.devices_needed(module)[1] else entry.drop_sharding(module)
-        body = self._module.functions[0].body
+        self._module, self._devices, is_dynamic = entry.prepare(module, "cpu" if backend == "reference" else device)
+        body = entry_function(self._module).body
         self.argument_types = tuple(value.tensor for value in body.arguments)
         self.result_types = tuple(value.tensor for value in body.returns)
         self._signature = [(type_.shape, type_.element.dtype) for type_ in self.argument_types]
 
         self._specialized = functools.lru_cache(_SPECIALIZATIONS_KEPT)(self._specialize)
         self._shapes_need_values = False
-        self._static = None if entry.is_dynamic(self._module) else self._runner(self._module)
+        self._static = None if is_dynamic else self._runner(self._module)
 
     def __call__(self, *arrays: Any) -> Any:
         arguments = self._accept(arrays)
@@ -100,22 +99,12 @@ class Executable:
         arguments = self._accept(arrays)
         return (self._static or self._runner_for(arguments)).place(arguments)
 
-    def _platform_index(self, module: Module) -> int:
-        """Plain text does not list its platforms. There the first is taken, unless a LAPACK call marks the CPU."""
-        listed, cpu = module.attributes.get("hloreduce.platforms"), entry.lapack_platform(module)
-        if listed is None and cpu is None:
-            return 0
-        load_jax()
-        from hloreduce.runtime.launch import platform_names
-
-        ours = platform_names("cpu" if self._backend == "reference" else self._device)
-        if listed is None:
-            return (cpu or 0) if "cpu" in ours else int(cpu == 0)
-        platforms = listed.items
-        for index, platform in enumerate(platforms):
-            if platform in ours:
-                return index
-        raise Error(f"the module was exported for {', '.join(platforms)}, and not for {ours[0]}", self._location)
+    def static_module(self, *arrays: Any) -> Module:
+        """The module that the reference back end runs for these arrays."""
+        arguments = self._accept(arrays)
+        runner = self._static or self._runner_for(arguments)
+        assert isinstance(runner, _Interpreter)
+        return runner.module
 
     def _accept(self, arrays: Sequence[Any]) -> Sequence[Any]:
         """The arrays as arguments. Those that a caller passes again and again take the first, short way."""
@@ -168,15 +157,15 @@ class Executable:
     ) -> Launcher | _Interpreter:
         types = [TensorType(shape, type_.element) for shape, type_ in zip(shapes, self.argument_types, strict=True)]
         known = {i: np.frombuffer(data, types[i].element.dtype).reshape(shapes[i]) for i, data in values}
-        return self._runner(entry.isolate(syntax.specialize(self._module, self._name, types, known), self._name))
+        return self._runner(syntax.specialize(self._module, self._name, types, known))
 
     def _runner(self, module: Module) -> Launcher | _Interpreter:
         if self._backend == "reference":
             return _Interpreter(module, self._exact)
         load_jax()
-        from hloreduce.runtime.launch import Launcher
+        from hloreduce.runtime.jax.launch import Launcher
 
-        return Launcher(module, self._backend, self._device, self._exact)
+        return Launcher(module, self._devices, self._backend, self._device, self._exact)
 
 
 #: The array types that need no conversion. JAX's joins them when it is first seen, since JAX is imported late.
@@ -193,17 +182,19 @@ def _retype_literal(array: Array, type_: TensorType) -> Array:
 
 
 class _Interpreter:
-    """Runs the first function of a module on the reference interpreter, and each foreign op on XLA."""
+    """Runs a module on the reference interpreter, and each foreign op on XLA."""
 
     def __init__(self, module: Module, exact: bool) -> None:
-        self._module, self._exact = module, exact
+        self.module, self._exact = module, exact
         self._foreign: Callable[[Op], Executable] = functools.cache(
-            lambda op: Executable(entry.module_of_op(module, op), "xla", "cpu", exact)
+            lambda op: Executable(module_of_op(module, op), "xla", "cpu", exact)
         )
 
     def run(self, arguments: Sequence[Any]) -> list[Array]:
-        name, arrays = self._module.functions[0].name, self.place(arguments)
-        return reference.run(self._module, name, arrays, foreign=self._evaluate, on_check=_check, exact=self._exact)
+        name, arrays = entry_function(self.module).name, self.place(arguments)
+        return reference.run(
+            self.module, name, arrays, foreign=self._evaluate, on_check=require_check, exact=self._exact
+        )
 
     fetch = run
 
@@ -213,22 +204,23 @@ class _Interpreter:
         return [np.asarray(argument) for argument in arguments]
 
     def remarks(self, arguments: Sequence[Any] | None) -> list[str]:
-        return remarks.lines(remarks.for_each_reduction(self._module, "reference: the NumPy interpreter runs it"))
+        from hloreduce.placement import remarks  # which loads LLVM
+
+        return remarks.lines(remarks.for_each_reduction(self.module, "reference: the NumPy interpreter runs it"))
 
     def _evaluate(self, op: Op, values: list[Any]) -> list[Any]:
-        distinct = dict(zip(op.uses(), values, strict=True)).values()
-        results = iter(self._foreign(op).fetch(*itertools.chain.from_iterable(map(_leaves, distinct))))
-        return [_assemble(result.type, results) for result in op.results]
+        return evaluate_alone(op, values, self._foreign(op).fetch)
 
 
-def _check(op: Op, actual: Array, expected: Array) -> bool:
-    checks.report(op, actual, expected)
-    return True
+def evaluate_alone(op: Op, values: Sequence[Any], fetch: Callable[..., Sequence[Array]]) -> list[Any]:
+    """The interpreter's values for the results of `op`, given those of its uses. `fetch` runs its `module_of_op`."""
+    results = iter(fetch(*flat_arrays(tuple(dict(zip(op.uses(), values, strict=True)).values()))))
+    return [_assemble(result.type, results) for result in op.results]
 
 
-def _leaves(value: Any) -> list[Array]:
+def flat_arrays(value: Any) -> list[Array]:
     if isinstance(value, tuple):
-        return [leaf for member in value for leaf in _leaves(member)]
+        return [leaf for member in value for leaf in flat_arrays(member)]
     return [] if value is None else [value]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from hloreduce.ir.diagnostics import Error
@@ -34,8 +34,12 @@ class Jitted:
     def __init__(self, fn: Callable[..., Any], backend: str, exact: bool, options: dict[str, Any]) -> None:
         jax = load_jax()
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._backend, self._exact, self._options = fn, backend, exact, options
-        self._jitted = jax.jit(_shared_stage(fn, backend, exact), **options)
+        self._fn, self._backend, self._exact, self._options = fn, backend, exact, dict(options)
+        # Inlined, the outer `jit` would leave the marked one outermost.
+        self._options |= {"inline": False} if "inline" in options else {}
+        self._statics = {name: _settled(value) for name, value in options.items() if name.startswith("static_arg")}
+        self._marked = _shared_mark(fn, backend, exact, self._statics)
+        self._jitted = jax.jit(self._marked, **self._options | self._statics)
         self._borrows = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -60,10 +64,14 @@ class Jitted:
         return getattr(self._jitted, name)
 
     def __reduce__(self) -> Any:
-        return Jitted, (self._fn, self._backend, self._exact, self._options)
+        return Jitted, (self._fn, self._backend, self._exact, self._options | self._statics)
 
     def __repr__(self) -> str:
         return f"<hloreduce.jit of {self._fn!r}>"
+
+    def clear_cache(self) -> None:
+        self._jitted.clear_cache()
+        getattr(self._marked, "clear_trace", lambda: None)()
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Any:
         return _with_borrowed(self._jitted.lower, *args, **kwargs)
@@ -78,37 +86,34 @@ class Jitted:
         """One remark for each reduction of this call, at its line in Python: its schedule, or why XLA runs it."""
         import jax
 
-        from hloreduce.runtime import primitive
+        from hloreduce.runtime.jax import rewriting
 
-        fresh = jax.jit(_stage(self._fn, self._backend, self._exact), **self._options)
-        return "\n".join(_with_borrowed(primitive.explain, fresh, *args, **kwargs))
+        fresh = jax.jit(_mark(self._fn, self._backend, self._exact, self._statics), **self._options | self._statics)
+        with rewriting.explaining() as lines:
+            _with_borrowed(fresh.lower, *args, **kwargs)
+        return "\n".join(lines)
 
 
-_stages: weakref.WeakKeyDictionary[Any, dict[tuple[str, bool], Any]] = weakref.WeakKeyDictionary()
+def _settled(option: Any) -> Any:
+    """An option that two `jit`s can read, though it be an iterator."""
+    return tuple(option) if isinstance(option, Iterable) and not isinstance(option, str) else option
 
 
-def _shared_stage(fn: Callable[..., Any], backend: str, exact: bool) -> Any:
+_marks: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
+
+
+def _shared_mark(fn: Callable[..., Any], backend: str, exact: bool, statics: dict[str, Any]) -> Any:
     """JAX keeps a compiled function for as long as the function lives, so `jit(f)(x)` in a loop compiles once."""
     if not isinstance(fn, types.FunctionType):
-        return _stage(fn, backend, exact)
-    return _stages.setdefault(fn, {}).setdefault((backend, exact), _stage(weakref.proxy(fn), backend, exact))
+        return _mark(fn, backend, exact, statics)
+    known, key = _marks.setdefault(fn, {}), (backend, exact, repr(statics))
+    return known.get(key) or known.setdefault(key, _mark(weakref.proxy(fn), backend, exact, statics))
 
 
-def _stage(fn: Callable[..., Any], backend: str, exact: bool) -> Callable[..., Any]:
-    """`fn` as one call of the primitive, for `jax.jit` to trace."""
-    import jax
+def _mark(fn: Callable[..., Any], backend: str, exact: bool, statics: dict[str, Any]) -> Callable[..., Any]:
+    from hloreduce.runtime.jax import primitive
 
-    from hloreduce.runtime import primitive
-
-    @functools.wraps(fn, updated=())
-    def staged(*args: Any, **kwargs: Any) -> Any:
-        if jax.config.jax_disable_jit and not exact:  # type: ignore[attr-defined]
-            return fn(*args, **kwargs)
-
-        whole = functools.wraps(fn, updated=())(lambda: fn(*args, **kwargs))  # JAX's messages then name `fn`
-        return primitive.bind_function(whole, backend, exact)
-
-    return staged
+    return primitive.mark(fn, backend, exact, **statics)
 
 
 def _with_borrowed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

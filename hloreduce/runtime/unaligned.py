@@ -13,22 +13,26 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from hloreduce.ir.nodes import Function, Module, Op, Value
-from hloreduce.ir.reduction import LOAD, REDUCTION, Reduction, View
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.forms import FORMS
+from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.symbols import entry_function, with_function
 from hloreduce.ir.types import KERNEL_TYPES, Array, TensorType
-from hloreduce.runtime import kernels
+from hloreduce.ir.views import LOAD, View
+from hloreduce.placement import Target, assign
+from hloreduce.placement.engines import Xla
 
 _ALIGNMENT = 64
 #: Each new offset costs a kernel, which the copies of a smaller array would take too long to repay.
 LEAST_BYTES = 1 << 20
 
 
-def readable_in_place(function: Function) -> list[int]:
+def readable_in_place(module: Module) -> list[int]:
     """The positions of the large arguments of a lowered function that only kernels read."""
+    function, decisions = entry_function(module), assign(module, Target())
     others = set(function.body.returns)
     for op in function.body.walk():
-        if op.name == REDUCTION and kernels.obstacle(Reduction.of(op)):
+        if op.name in FORMS and isinstance(decisions[op].engine, Xla):
             others.update(op.uses())
         elif op.name != LOAD:
             others.update(op.operands, *(region.returns for region in op.regions))
@@ -54,9 +58,9 @@ def extend(array: Array, before: int) -> Array:
 
 
 def skip_elements(module: Module, skips: Sequence[tuple[int, int]]) -> Module:
-    """Make the first function take extended arrays: for each pair, at that position and by that many elements."""
-    body = module.functions[0].body
-    arguments, extended = list(body.arguments), {}
+    """Make the entry take extended arrays: for each pair, at that position and by that many elements."""
+    entry = entry_function(module)
+    arguments, extended = list(entry.body.arguments), {}
     for position, before in skips:
         old = arguments[position]
         arguments[position] = Value(TensorType((before + old.tensor.size,), old.element))
@@ -68,5 +72,5 @@ def skip_elements(module: Module, skips: Sequence[tuple[int, int]]) -> Module:
         (source, before), view = extended[op.operands[0]], View.of(op)
         return [replace(view, offset=view.offset + before).load(builder, source)]
 
-    first, *others = rewrite(module, rule).functions
-    return replace(module, functions=(replace(first, body=replace(first.body, arguments=tuple(arguments))), *others))
+    body = replace(rewrite_region(entry.body, rule), arguments=tuple(arguments))
+    return with_function(module, replace(entry, body=body))

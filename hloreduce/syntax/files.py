@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hloreduce.ir.diagnostics import Error
@@ -14,64 +15,112 @@ from hloreduce.ir.nodes import Module
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import Array, Type
 from hloreduce.ir.verifier import verify
-from hloreduce.syntax.binary import decode, holds_bytecode
+from hloreduce.syntax.binary import decode, is_binary
 from hloreduce.syntax.grammar import ForeignSyntax
+from hloreduce.syntax.hlo import is_hlo, parse_hlo
 from hloreduce.syntax.parser import Parser
 from hloreduce.syntax.resolve import resolve_module
+from hloreduce.syntax.sizes import lower_sizes
 
 _SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MULTILINE)
+_OTHER_DIALECT = re.compile(
+    r'^[^\S\n]*+(?:%[^=\n]*+=\s*+)?"?((linalg|tosa|tf|tf_executor|tfl|torch|onnx|scf|affine|memref|vector|llvm|gpu)\.[\w.]++)',
+    re.MULTILINE,
+)
 
 
-def parse(text: str, file: str = "<string>", *, first_line: int = 1, use_locations: bool = False) -> Module:
+def parse(text: object, file: str = "<string>", *, first_line: int = 1, use_locations: bool = False) -> Module:
     """The verified module that `text` holds, upgraded to today's StableHLO.
+
+    `text` is MLIR or classic HLO, the bytes of any file that `load` reads, or a module or an operation of any MLIR
+    Python bindings. Such an object, and bytecode, keep their source locations, and `str` of the result prints them.
 
     Diagnostics call the text `file`. The keyword options are internal: the text starts at line `first_line`, and with
     `use_locations` ops are placed where their `loc(...)` says.
     """
     if not isinstance(text, str):
-        raise Error(f"text must be a str of MLIR, not {type(text).__name__}; load() reads a file")
+        text, is_located = _text_of(text, file)
+        return replace(parse(text, file, use_locations=is_located), prints_locations=is_located)
     parser = Parser(text, file, first_line, use_locations=use_locations)
+    try:
+        module = parse_hlo(parser) if is_hlo(parser) else _parse_mlir(parser)
+        verify(module)
+        verify_foreign(module)
+    except Error:
+        # Such a file is apt to fail before its first op of that dialect, on a type or a helper's op.
+        if (found := _OTHER_DIALECT.search(text)) is None:
+            raise
+        problem = f"'{found[1]}' is of the {found[2]} dialect, which is not read"
+        raise parser.error(f"{problem}; export the program as StableHLO", found.start(1)) from None
+    return module
+
+
+def _parse_mlir(parser: Parser) -> Module:
     start = parser.location(parser.position)
-    if parser.at(("HloModule", "ENTRY ")):
-        raise parser.error(
-            "this is XLA's classic HLO text, not MLIR; convert it with 'hlo-translate --hlo-to-mlir',"
-            " or print it from JAX with jax.jit(f).lower(...).as_text()"
-        )
     try:
         statements = parser.program()
     except ForeignSyntax:
         from hloreduce.syntax.foreign import parse_with_jaxlib
 
         statements = parse_with_jaxlib(parser)
-    module = resolve_module(statements, start)
-    verify(module)
+    return lower_sizes(resolve_module(statements, start))
+
+
+def verify_foreign(module: Module) -> None:
+    """Have jaxlib check the ops that we do not own, if there are any."""
     if module.declarations or any(op.name not in OPS for op in module.walk()):
         from hloreduce.syntax.foreign import verify_foreign_ops
 
         verify_foreign_ops(module)
-    return module
+
+
+def _text_of(source: object, file: str) -> tuple[str, bool]:
+    """The text of bytes or of an MLIR object, and whether it was printed here with its locations."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        data = bytes(source)
+        return _decoded(data, file, locations=True), is_binary(data)
+    printer = getattr(getattr(source, "operation", None), "get_asm", None)
+    if printer is None:
+        given = type(source).__name__
+        raise Error(f"text must be a str of MLIR, bytes or an MLIR module, not {given}; load() reads a file")
+    return printer(binary=True, enable_debug_info=True).decode(errors="surrogateescape"), True
+
+
+def parse_verified(text: str, file: str) -> Module:
+    """`parse`, for the generic form of a module that jaxlib has verified."""
+    parser = Parser(text, file)
+    return resolve_module(parser.program(), parser.location(0))
+
+
+def read_aliases(text: str) -> Parser:
+    """A parser whose `place` knows the aliases that `text` defines."""
+    return Parser(text, "<aliases>")
 
 
 def file_name(path: str | os.PathLike[str]) -> str:
     return "<stdin>" if path == "-" else os.fspath(path)
 
 
-def read(path: str | os.PathLike[str]) -> str:
-    """The MLIR text of a text or binary file, or of standard input for `-`."""
+def read(path: str | os.PathLike[str], *, locations: bool = False) -> str:
+    """The text of a file, or of standard input for `-`. With `locations`, bytecode keeps its own."""
     if not isinstance(path, str | os.PathLike):
         raise Error(f"path must be a str or a path, not {type(path).__name__}")
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except (OSError, ValueError) as error:
         raise Error(f"cannot read '{file_name(path)}': {getattr(error, 'strerror', error)}") from None
-    if holds_bytecode(data):
-        return decode(data, file_name(path))
+    return _decoded(data, file_name(path), locations=locations)
+
+
+def _decoded(data: bytes, file: str, *, locations: bool) -> str:
+    if is_binary(data):
+        return decode(data, file, locations=locations)
     # Bytes that are not UTF-8 do no harm in a comment or a string, and are refused anywhere else.
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="surrogateescape").read()
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """`parse` for a file: MLIR text or bytecode, a StableHLO portable artifact, or a serialized `jax.export` file."""
+    """`parse` for a file: MLIR text or bytecode, a StableHLO portable artifact, a `jax.export` file, or HLO."""
     return parse(read(path), file_name(path))
 
 

@@ -127,7 +127,7 @@ def _jaxlib_name(name: str, *, is_generic: bool) -> str:
     if name in FUNCTIONS:
         return "func.func"
     if name in RETURNS:
-        return today if today in jaxlib_bridge.op_names() else "func.return"
+        return today if today in jaxlib_bridge.op_names() or name.startswith("shape.") else "func.return"
     if name in BRANCHES:
         return f"cf.{name.rpartition('.')[2]}"
     if is_generic and today.startswith(("stablehlo.", "hloreduce.")):

@@ -13,6 +13,7 @@ from hloreduce.syntax.statements import Block, Statement
 from hloreduce.syntax.terms import TermParser
 
 _DEFINED_VALUE = re.compile(rf"%{SUFFIX}")
+_ONE_LINE = re.compile(rf'(?:(%{SUFFIX}) = )?"([a-z_.]++)"\(((?:{VALUE.pattern}(?:, |(?=\))))*+)\)( [^\n]*+)')
 _ALIAS = re.compile(rf"[#!]{SUFFIX}")
 
 
@@ -26,6 +27,7 @@ class GenericParser(TermParser):
     def __init__(self, text: str, file: str, first_line: int = 1, *, use_locations: bool = False) -> None:
         super().__init__(text, file, first_line)
         self.use_locations = use_locations
+        self._seen: dict[tuple[str, int], Statement] = {}
 
     @staticmethod
     def custom_form(name: str) -> Callable[[Any, Statement], None] | None:
@@ -54,6 +56,24 @@ class GenericParser(TermParser):
             self.attribute()
 
     def statement(self) -> Statement:
+        """A program in generic form repeats a few attributes and types, so all after the operands is read once."""
+        line = None if self.use_locations else _ONE_LINE.match(self.text, self.position)
+        if line is None:
+            return self._statement()
+        key, expanded, operands = (line[4], self.depth), self._expanded, line[3].split(", ") if line[3] else []
+        seen = self._seen.get(key)
+        if seen and (len(seen.operands), len(seen.result_types)) == (len(operands), bool(line[1])):
+            self.advance(line.end())
+            op = Statement(line[2], self.location(line.start(2) - 1), operands, seen.operand_types, seen.result_types)
+            op.attributes, op.results = dict(seen.attributes), [(line[1], 1)] if line[1] else []
+            self.loc()
+            return op
+        op = self._statement()
+        if self.end == line.end() and self._expanded == expanded and not op.regions and not op.successors:
+            self._seen[key] = op
+        return op
+
+    def _statement(self) -> Statement:
         def result() -> tuple[str, int]:
             return self.take(_DEFINED_VALUE, "a value name"), self.integer() if self.accept(":") else 1
 

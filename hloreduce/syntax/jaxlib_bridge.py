@@ -6,11 +6,11 @@ import functools
 import io
 import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.limits import MAX_RANK
 
 # JAX sets this before it loads jaxlib, which reads it once. Without it, XLA would later log on stderr.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
@@ -25,6 +25,9 @@ TEXT = "-"
 
 _STATUS = re.compile(r":(\d+):(\d+): error: (.*)")
 _PLACE = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+_ESCAPES = re.compile(r"\\\\|(?:\\[89a-fA-F][0-9a-fA-F])++")
+# jaxlib makes a list as long as the greatest number in a convolution's `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`.
+_VAST_AXIS = re.compile(r"(?:dim_numbers\s*+=|\.conv<)(?:[\s\[\],?bfiox]|->|[0-9]{1,4}\b)*+([0-9]\w*+)")
 
 
 stablehlo.register_stablehlo_passes()
@@ -54,10 +57,22 @@ def op_names() -> frozenset[str]:
 
 def parse_module(text: str, refuse: Callable[[str, int, int], Error]) -> Any:
     """jaxlib's verified module. `refuse` makes the error from jaxlib's first message, its line and its column."""
+    if vast := _VAST_AXIS.search(text):
+        line, column = text.count("\n", 0, vast.start(1)) + 1, vast.start(1) - text.rfind("\n", 0, vast.start(1))
+        raise refuse(f"this axis of a convolution is past the limit of {MAX_RANK} on rank", line, column)
+    if (legible := _ESCAPES.sub(_as_text, text)) != text:
+        parse_module(legible, refuse)  # jaxlib aborts the process if a message quotes a name that is not UTF-8
     try:
         return ir.Module.parse(text.encode(errors="surrogateescape"), new_context())
     except ir.MLIRError as error:
         raise _first_error(error, refuse) from None
+    except ValueError as error:  # how the binding passes on a failure of C++, such as a list that is too long
+        raise refuse(f"jaxlib cannot read this module: {error}", 0, 0) from None
+
+
+def _as_text(escapes: re.Match[str]) -> str:
+    data = bytes.fromhex(escapes[0].replace("\\", ""))
+    return escapes[0] if data.decode(errors="ignore").encode() == data else escapes[0].replace("\\", "?")
 
 
 def _first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
@@ -66,10 +81,10 @@ def _first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
     diagnostic = error.error_diagnostics[0]
     place = _PLACE.search(str(diagnostic.location))
     line, column = (int(place[2]), int(place[3])) if place else (0, 0)
-    return refuse(_message(diagnostic), line, column)
+    return refuse(message_of(diagnostic), line, column)
 
 
-def _message(diagnostic: Any) -> str:
+def message_of(diagnostic: Any) -> str:
     try:
         return " ".join(diagnostic.message.split())[:1000]
     except (RuntimeError, UnicodeError):  # the message quotes the input, and the binding cannot decode it
@@ -91,23 +106,3 @@ def refine(module: Any, refuse: Callable[[str, int, int], Error]) -> str:
         found = _STATUS.search(str(error))
         raise refuse(found[3], int(found[1]), int(found[2])) if found else refuse(str(error), 0, 0) from None
     return generic_text(ir.Module.parse(refined, module.context))
-
-
-def decode_stdin() -> None:
-    """A program that prints bytecode or a portable artifact as text. Its arguments are the platforms of an export."""
-    context, platforms = new_context(), sys.argv[1:]
-    messages: list[str] = []
-
-    def note(diagnostic: Any) -> bool:
-        messages.append(_message(diagnostic))
-        return True
-
-    context.attach_diagnostic_handler(note)
-    try:
-        module: Any = stablehlo.deserialize_portable_artifact(context, sys.stdin.buffer.read())
-    except ValueError:
-        sys.exit(messages[0] if messages else "")
-    if len(platforms) > 1:
-        names = [ir.StringAttr.get(platform, context) for platform in platforms]
-        module.operation.attributes["hloreduce.platforms"] = ir.ArrayAttr.get(names, context)
-    sys.stdout.buffer.write(module.operation.get_asm(binary=True))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from hloreduce.ir.attributes import ArrayAttr, Attributes, Dense, Number, Symbol
+from hloreduce.ir.attributes import ArrayAttr, Attributes, Dense, Number, Symbol, Verbatim
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, OpaqueType, TensorType, TupleType, Type, scalar
@@ -14,7 +14,7 @@ from hloreduce.syntax.grammar import GenericParser
 from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER
 from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, MOVED_TO_CHLO, STANDARD_COMPARES, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
-from hloreduce.syntax.terms import FunctionType
+from hloreduce.syntax.terms import FunctionType, without_index
 
 _UNNAMED_ARGUMENT = re.compile(r"\(\s*+[a-z!]")
 _KEYWORD_ATTRIBUTES = {
@@ -22,6 +22,13 @@ _KEYWORD_ATTRIBUTES = {
     "stablehlo.transpose": "permutation",
     "stablehlo.broadcast": "broadcast_sizes",
 }
+_INDEX = OpaqueType("index")
+
+
+def _element_of(type_: Type) -> Type:
+    if isinstance(type_, TensorType):
+        return OpaqueType(type_.element.name)
+    return _INDEX if str(type_).endswith("index>") else type_
 
 
 class Parser(GenericParser):
@@ -42,6 +49,8 @@ class Parser(GenericParser):
         if name == "stablehlo.select" and self.accept(","):
             op.result_types = [self.type()]
             op.operand_types = [type_, *op.result_types * 2]
+        elif name == "stablehlo.select" and isinstance(type_, OpaqueType):
+            op.operand_types = [OpaqueType("i1"), type_, type_]
         elif self.accept("->") or self.accept("to"):
             op.result_types = [self.type()]
         elif name == "stablehlo.tuple" and isinstance(type_, TupleType):
@@ -151,7 +160,9 @@ class Parser(GenericParser):
         self._attributes(op)
         start = self.position
         value = op.attributes["value"] = self.attribute()
-        if isinstance(value, Dense):
+        if isinstance(value, Verbatim) and without_index(value, op.location) is not value:
+            op.result_types = [OpaqueType(value.text.rpartition(":")[2].strip())]
+        elif isinstance(value, Dense):
             op.result_types = [self.type() if self.accept("->") else value.type]
         elif isinstance(value, Number):
             op.result_types = [OpaqueType(value.element.name)]
@@ -174,14 +185,16 @@ class Parser(GenericParser):
 
     def _extract(self, op: Statement) -> None:
         op.operands = [self._value()]
-        self.expect("[", "]")
+        indices = self.delimited("[", self._value, "]")
         self._signature(op)
-        op.result_types = [OpaqueType(t.element.name) if isinstance(t, TensorType) else t for t in op.result_types]
+        op.operands += indices
+        op.operand_types = op.operand_types + [_INDEX] * len(indices)
+        op.result_types = list(map(_element_of, op.result_types))
 
     def _from_elements(self, op: Statement) -> None:
         op.operands = self._operands() if self.at(("%", "(")) else []
         self._signature(op)
-        op.operand_types = [OpaqueType(t.element.name) if isinstance(t, TensorType) else t for t in op.operand_types]
+        op.operand_types = list(map(_element_of, op.operand_types))
 
     def _variable(self, op: Statement) -> None:
         """IREE's module-level variable, a load from it, or a store to it."""
@@ -284,6 +297,9 @@ class Parser(GenericParser):
         self._attributes(op)
         self.expect("->")
         op.result_types = self.delimited("(", self.type, ")")
+        if self.accept("subnormals"):
+            self.expect("=")
+            op.attributes["subnormals"] = self.name("keep or flush")
         orders, identities = [], []
         while self.accept("stage"):
             self.expect("order", "=")
@@ -293,6 +309,8 @@ class Parser(GenericParser):
             for keyword in ("map", "combine", "finish"):
                 self.expect(keyword)
                 op.regions.append(self.region(self._arguments()))
+        if self.accept("emit"):
+            op.regions.append(self.region(self._arguments()))
         op.attributes |= {"orders": ArrayAttr(tuple(orders)), "identities": ArrayAttr(tuple(identities))}
 
     def _view(self, op: Statement) -> None:

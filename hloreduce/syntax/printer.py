@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Num
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS
-from hloreduce.ir.reduction import INDEX, LOAD, REDUCTION
+from hloreduce.ir.reduction import REDUCTION
+from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import F64, Kind, scalar
+from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.syntax.lexer import IDENTIFIER
 from hloreduce.syntax.literals import format_dense, format_elements
 from hloreduce.syntax.terms import UNIT
@@ -29,6 +32,20 @@ def print_module(module: Module, *, locations: bool = False, generic: bool = Fal
     any MLIR tool can read even the `hloreduce` ops.
     """
     return _Printer(locations, generic).module(module)
+
+
+def elide_constants(module: Module, most: int) -> Module:
+    """`module` for printing only, without the data of the literals that hold more than `most` elements."""
+
+    def elided(value: Attribute) -> Attribute:
+        is_large = isinstance(value, Dense) and not value.is_splat and value.type.size > most
+        return Verbatim(f"dense_resource<__elided__> : {value.type}") if is_large else value  # type: ignore[union-attr]
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value]:
+        rewriter.ops.append(replace(op, attributes=Attributes({k: elided(v) for k, v in op.attributes.items()})))
+        return op.results
+
+    return rewrite(module, rule)
 
 
 def quote(text: str) -> str:
@@ -187,7 +204,7 @@ class _Printer:
         head, types = self._use(op.operands), _signature(op)
         match op.name:
             case "stablehlo.constant" if op.result.element.kind is not Kind.QUANTIZED:
-                value = format_dense(rest.pop("value"))
+                value = format_attribute(rest.pop("value"))
                 return f"{_dictionary(rest, '')} {value}".lstrip()
             case "stablehlo.optimization_barrier" if op.operands and not rest:
                 types = _types(op.operands)
@@ -245,15 +262,20 @@ class _Printer:
 
     def _reduction(self, bound: str, op: Op) -> None:
         rest = dict(op.attributes)
+        mode = f" subnormals = {rest.pop('subnormals')}" if "subnormals" in rest else ""
         stages = zip(rest.pop("orders").items, rest.pop("identities").items, strict=True)
         box = f"sizes = [{_commas(rest.pop('sizes'))}], dimensions = [{_commas(rest.pop('dimensions'))}]"
-        self._line(f"{bound}{op.name} {box}{_dictionary(rest)} -> ({_types(op.results)})")
+        self._line(f"{bound}{op.name} {box}{_dictionary(rest)} -> ({_types(op.results)}){mode}")
         self._indent += "  "
         for i, (order, identity) in enumerate(stages):
             self._line(f"stage order = {order}, identity = {format_attribute(identity)}")
             for keyword, region in zip(("map", "} combine", "} finish"), op.regions[3 * i :], strict=False):
                 self._line(f"{keyword}({_commas(self._declare(region.arguments))}) {{")
                 self._block(region)
+            self._line("}")
+        if len(op.regions) % 3:
+            self._line(f"emit({_commas(self._declare(op.regions[-1].arguments))}) {{")
+            self._block(op.regions[-1])
             self._line("}")
         self._indent = self._indent[:-2]
 

@@ -12,7 +12,7 @@ from hloreduce.ir.attributes import ArrayAttr, Attributes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
-from hloreduce.ir.types import ELEMENT_TYPES, OpaqueType, TupleType, Type, scalar
+from hloreduce.ir.types import DYNAMIC, ELEMENT_TYPES, I64, OpaqueType, TensorType, TupleType, Type, scalar
 from hloreduce.syntax.branches import BasicBlock, structure_branches
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
 from hloreduce.syntax.terms import FunctionType
@@ -21,6 +21,8 @@ from hloreduce.syntax.upgrade import forward_variables, upgrade
 Scope = ChainMap[str, Value]
 
 _MODULE_LEVEL = ("sdy.mesh", "flow.variable")
+_OF_SHAPES = {"index": "i64", "!shape.size": "i64", "!shape.shape": "tensor<?xindex>", "!shape.witness": "i1"}
+_INDICES = re.compile(r"tensor<((?:(?:[0-9]++|\?)x)*+)index>")
 
 
 def resolve_module(statements: list[Statement], location: Location) -> Module:
@@ -123,7 +125,7 @@ def _results(statement: Statement, builder: Builder, scope: Scope) -> Sequence[V
 def _operands(statement: Statement, scope: Scope) -> tuple[Value, ...]:
     values = []
     for name, declared in zip(statement.operands, statement.operand_types, strict=True):
-        value = next((names[name] for names in scope.maps if name in names), None)
+        value = scope.maps[0].get(name) or scope.get(name)
         if value is None:
             hint = suggestion(name, (known for known in scope if not known.endswith("#0") or "#" in name))
             raise Error(f"'{name}' is not defined{hint}", _near(statement.location, name))
@@ -139,14 +141,22 @@ def _define(name: str, value: Value, scope: Scope, location: Location) -> None:
 
 
 def _value_type(type_: Type, location: Location) -> Type:
-    """The type that a value declared as `type_` has in the IR, where a bare scalar is a tensor of rank 0."""
+    """The type that a value declared as `type_` has in the IR, where a bare scalar is a tensor of rank 0.
+
+    An `index` is an i64.
+    """
     if isinstance(type_, TupleType):
         return TupleType(tuple(_value_type(member, location) for member in type_.members))
     if not isinstance(type_, OpaqueType) or type_.text.startswith("!stablehlo."):
         return type_
-    if type_.text not in ELEMENT_TYPES:
+    text = _OF_SHAPES.get(type_.text, type_.text)
+    if sizes := _INDICES.fullmatch(text):
+        return TensorType(tuple(DYNAMIC if size == "?" else int(size) for size in sizes[1].split("x")[:-1]), I64)
+    if "bounds" in text:
+        raise Error(f"bounded sizes are not supported, as in {type_}; write static sizes, or a plain '?'", location)
+    if text not in ELEMENT_TYPES:
         raise Error(f"values of type {type_} are not supported", location)
-    return scalar(ELEMENT_TYPES[type_.text])
+    return scalar(ELEMENT_TYPES[text])
 
 
 def _near(location: Location, name: str) -> Location:

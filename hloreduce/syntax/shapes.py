@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Attribute, Dense, Number, symbols_in
+from hloreduce.ir.attributes import Attribute, Dense, Number
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.checks import Check
+from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error, Location
-from hloreduce.ir.named import NamedReduction
+from hloreduce.ir.forms import FORMS
+from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.symbols import isolate
 from hloreduce.ir.types import DYNAMIC, I1, I32, I64, Array, TensorType, Type, scalar
 from hloreduce.ir.verifier import verify
 from hloreduce.ir.verifier_reductions import compatible, listed
 from hloreduce.syntax import jaxlib_bridge
 from hloreduce.syntax.foreign import numbered_text, parse_generic
 from hloreduce.syntax.resolve import resolve_module
+from hloreduce.syntax.tuples import tensor_types
 
 _DISGUISE = "hloreduce.disguised"
 
@@ -25,12 +28,12 @@ _DISGUISE = "hloreduce.disguised"
 def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], known: Mapping[int, Array]) -> Module:
     function = module.function(name)
     disguised: list[Op] = []
-    others = _callees(module, function)
+    others = [each for each in isolate(module, function).functions if each.name != name]
     if any(each.name == "main" for each in others):
         raise Error(f"@{name} has dynamic shapes and calls @main; rename @main", function.location)
     # jaxlib starts from @main.
     entry = replace(_with_static_arguments(function, argument_types, known), name="main", public=True)
-    staged = replace(module, functions=(entry, *(replace(each, public=False) for each in others)))
+    staged = replace(module, functions=(entry, *others))
     text, locate = numbered_text(rewrite(staged, lambda op, b: _disguise(op, b, disguised)))
 
     def refuse(message: str, line: int, column: int) -> Error:
@@ -49,7 +52,11 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
     functions = (replace(f, name=name, public=function.public) if f.name == "main" else f for f in result.functions)
     result = replace(result, functions=tuple(functions))
     verify(result)
-    return result
+    if any(op.name == "stablehlo.get_dimension_size" for op in staged.walk()):
+        values = [*entry.body.arguments, *(value for op in result.walk() for value in op.results)]
+        if any(size >= 2**31 for type_ in tensor_types(values) for size in type_.shape):
+            raise refuse("the program reads its sizes as i32, which cannot hold one of these", 0, 0)
+    return isolate(result, result.function(name))
 
 
 def _assert_when_run(op: Op, builder: Rewriter) -> Sequence[Value] | None:
@@ -58,15 +65,6 @@ def _assert_when_run(op: Op, builder: Rewriter) -> Sequence[Value] | None:
         return None
     operands = *op.operands[:1], builder.constant(True, I1)
     return builder.op("stablehlo.custom_call", operands, (r.type for r in op.results), Check("value").attributes())
-
-
-def _callees(module: Module, entry: Function) -> list[Function]:
-    unseen = {function.name: function for function in module.functions if function is not entry}
-    found = [entry]
-    for function in found:
-        names = (name for op in function.body.walk() for name in symbols_in(op.attributes))
-        found += (unseen.pop(name) for name in names if name in unseen)
-    return found[1:]
 
 
 def _with_static_arguments(function: Function, types: Sequence[Type], known: Mapping[int, Array]) -> Function:
@@ -86,7 +84,7 @@ def _with_static_arguments(function: Function, types: Sequence[Type], known: Map
 
 def _disguise(op: Op, builder: Rewriter, disguised: list[Op]) -> Sequence[Value] | None:
     """One of our own reductions as a custom call, with the operands that tell jaxlib the shapes of its results."""
-    if op.name not in ("hloreduce.reduce", "hloreduce.reduction"):
+    if op.name not in ("hloreduce.reduce", *FORMS):
         return None
     operands = list(op.uses())
     attributes: dict[str, Attribute] = {"call_target_name": _DISGUISE, "hloreduce.n": Number(len(disguised), I32)}
@@ -95,12 +93,14 @@ def _disguise(op: Op, builder: Rewriter, disguised: list[Op]) -> Sequence[Value]
         return builder.op("stablehlo.custom_call", operands, (result.type for result in op.results), attributes)
     named, shape = NamedReduction.of(op), op.results[0].shape
     rank = named.input.tensor.rank
-    axes = [axis for axis in range(rank) if len(shape) == rank or axis not in named.dimensions]
+    keeps, axes = len(shape) == rank + len(named.leading), [0] * len(named.leading)
+    sources = [named.operands.get("q", named.input)] * len(axes) + [named.input] * rank
+    axes += [axis for axis in range(rank) if keeps or axis not in named.dimensions]
     sizes = [
-        builder.op("stablehlo.get_dimension_size", [named.input], [scalar(I32)], {"dimension": axis})[0]
+        builder.op("stablehlo.get_dimension_size", [source], [scalar(I32)], {"dimension": axis})[0]
         if size == DYNAMIC
         else builder.constant(size, I32)
-        for axis, size in zip(axes, shape, strict=True)
+        for source, axis, size in zip(sources, axes, shape, strict=False)
     ]
     pieces = [builder.reshape(size, [1]) for size in sizes]
     operands.append(builder.concatenate(pieces))

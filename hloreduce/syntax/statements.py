@@ -10,7 +10,7 @@ from hloreduce.ir.types import Type
 
 RETURNS = frozenset(
     f"{dialect}return" for dialect in ("", "func.", "std.", "util.", "stablehlo.", "mhlo.", "xla_hlo.", "sdy.")
-)
+) | {"shape.assuming_yield"}
 BRANCHES = frozenset(f"{dialect}{name}" for dialect in ("", "std.", "cf.") for name in ("br", "cond_br"))
 FUNCTIONS = frozenset({"func", "func.func", "builtin.func", "util.func"})
 MODULES = frozenset({"module", "builtin.module"})

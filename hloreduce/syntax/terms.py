@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Symbol, Verbatim
-from hloreduce.ir.diagnostics import Location, suggestion
+from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.types import (
     DYNAMIC,
     ELEMENT_TYPES,
@@ -60,6 +60,16 @@ class FunctionType(Verbatim):
     def of(inputs: list[Type], results: list[Type]) -> FunctionType:
         text = f"({', '.join(map(str, inputs))}) -> ({', '.join(map(str, results))})"
         return FunctionType(text, tuple(inputs), tuple(results))
+
+
+def without_index(attribute: Attribute, location: Location | None) -> Attribute:
+    """A literal of `index` type as one of i64. It is read as text, since a layout must stay as it was spelt."""
+    if not isinstance(attribute, Verbatim) or not attribute.text.endswith(("index", "index>")):
+        return attribute
+    try:
+        return TermParser("i64".join(attribute.text.rsplit("index", 1)), "").attribute()
+    except Error as error:
+        raise Error(error.message, location) from None
 
 
 class TermParser(Lexer):

@@ -1,4 +1,4 @@
-"""Tuples taken apart, for the ops that carried them in 2020 and may not today."""
+"""Tuples taken apart: for an entry function, and for the ops that carried them in 2020 and may not today."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from hloreduce.ir.attributes import Number
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
-from hloreduce.ir.types import I32, TupleType, Type
+from hloreduce.ir.types import I32, TensorType, TupleType, Type
 
 
 def leaves(types: Iterable[Type]) -> list[Type]:
     return [leaf for t in types for leaf in (leaves(t.members) if isinstance(t, TupleType) else [t])]
+
+
+def tensor_types(values: Iterable[Value]) -> list[TensorType]:
+    return [leaf for leaf in leaves(value.type for value in values) if isinstance(leaf, TensorType)]
 
 
 def unpack(builder: Builder, values: Iterable[Value]) -> list[Value]:

@@ -13,14 +13,16 @@ from typing import Any
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Verbatim
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.checks import Check
+from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType, scalar
 from hloreduce.syntax.einsum import expand_einsum
+from hloreduce.syntax.optimized import OPTIMIZED
 from hloreduce.syntax.spellings import CHECKS, STANDARD_COMPARES, current_name
+from hloreduce.syntax.terms import without_index
 from hloreduce.syntax.tuples import flatten_op
 
 #: Attributes that were `dense<...>` until 2024.
@@ -45,6 +47,8 @@ _ENUM_CASE = re.compile(r"#\w+<\s*\w+\s+(\w+)\s*>")
 def upgrade(builder: Builder, op: Op) -> Sequence[Value]:
     """Append today's form of `op`, and return the values that stand for its results."""
     name = current_name(op.name)
+    if name in OPTIMIZED and (results := OPTIMIZED[name](builder, op)) is not None:
+        return results
     is_hlo = name.startswith(("stablehlo.", "chlo."))
     attributes = _upgrade_attributes(name, op.attributes) if op.attributes and is_hlo else op.attributes
     if name == "stablehlo.convolution" and not op.name.startswith("stablehlo.") and (shape := _uncut_shape(op)):
@@ -59,7 +63,8 @@ def upgrade(builder: Builder, op: Op) -> Sequence[Value]:
 
 def _upgrade_attributes(name: str, old: Attributes) -> Attributes:
     new: dict[str, Any] = dict(old)
-    new.pop("custom_call_schedule", None)  # a hint that only `mhlo` had
+    for hint in ("custom_call_schedule", "result_layout", "xla_shape"):  # only `mhlo` had them
+        new.pop(hint, None)
     if name == "stablehlo.custom_call":
         return Attributes(new)  # the others may be the user's own
     if name == "stablehlo.gather" and "offset_dims" in new:
@@ -115,7 +120,7 @@ def _require(op: Op, operands: int, results: int) -> None:
 
 def _constant(builder: Builder, op: Op) -> Sequence[Value]:
     _require(op, 0, 1)
-    value, type_ = op.attributes.get("value"), op.result.tensor
+    value, type_ = without_index(op.attributes.get("value", ""), op.location), op.result.tensor
     if isinstance(value, int | float | Number):
         number = value if isinstance(value, Number) else Number(value, {bool: I1, int: I64, float: F64}[type(value)])
         value = Dense.splat(number.value, TensorType((), number.element))
@@ -271,7 +276,7 @@ _RULES: dict[str, Callable[[Builder, Op], Sequence[Value]]] = {
     "stablehlo.constant": _constant,
     "util.unfoldable_constant": _constant,
     "stablehlo.copy": _identity,
-    "tensor.extract": _identity,
+    "tensor.extract": lambda builder, op: (_keep if op.operands[1:] else _identity)(builder, op),
     "stablehlo.broadcast": _broadcast,
     "stablehlo.broadcast_in_dim": _broadcast,
     "stablehlo.rng_uniform": _random,

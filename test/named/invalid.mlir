@@ -1,8 +1,8 @@
 // RUN: hloreduce-opt %s --split-input-file --verify-diagnostics
 
 func.func @unknown_kind(%x: tensor<2x3xf32>) {
-  // expected-error@+1 {{kind is 'median'; expected one of 'sum'}}
-  %r = "hloreduce.reduce"(%x) {kind = "median", dimensions = array<i64: 1>}
+  // expected-error@+1 {{kind is 'mode'; expected one of 'sum'}}
+  %r = "hloreduce.reduce"(%x) {kind = "mode", dimensions = array<i64: 1>}
       : (tensor<2x3xf32>) -> tensor<2xf32>
   return
 }
@@ -91,7 +91,7 @@ func.func @empty_max(%x: tensor<0xf32>) {
 // -----
 
 func.func @complex_input(%x: tensor<2xcomplex<f32>>) {
-  // expected-error@+1 {{not complex<f32>}}
+  // expected-error@+1 {{of complex<f32> cannot give f32}}
   %r = "hloreduce.reduce"(%x) {kind = "sum", dimensions = array<i64: 0>}
       : (tensor<2xcomplex<f32>>) -> tensor<f32>
   return

@@ -11,7 +11,7 @@ sdy.mesh @mesh = <["x"=2]>
 // CHECK-LABEL: @places_are_the_users
 func.func @places_are_the_users(%x: tensor<2x2xf32>) {
   // CHECK: stablehlo.optimization_barrier {{.*}}foreign.mlir":15:8)
-  // CHECK: "stablehlo.dot_general"{{.*}}foreign.mlir":15:69)
+  // CHECK: "stablehlo.dot_general"{{.*}}loc("model.py":1:2)
   %c = util.unfoldable_constant dense<1.0> : tensor<2x2xf32>   %d = stablehlo.dot_general %x, %c, contracting_dims = [1] x [0]
     : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32> loc("model.py":1:2) // stablehlo.add %no
   // CHECK: @check.expect_eq{{.*}}foreign.mlir":18:3)

@@ -33,7 +33,7 @@ func.func @no_dialect(%x: tensor<4x8xf32>) {
 // -----
 
 func.func @other_dialect(%x: tensor<4x8xf32>) {
-  // expected-error@+1 {{unknown op 'linalg.softmax'; XLA runs the StableHLO and CHLO ops only}}
+  // expected-error@+1 {{'linalg.softmax' is of the linalg dialect, which is not read}}
   %r = linalg.softmax %x : tensor<4x8xf32>
   return
 }

@@ -113,11 +113,6 @@ module {}
 
 // -----
 
-// expected-error@+1 {{this is XLA's classic HLO text, not MLIR}}
-HloModule jit_f, entry_computation_layout={(f32[4]{0})->f32[]}
-
-// -----
-
 // expected-error@+1 {{unknown type 'bf61'; did you mean 'bf16'?}}
 func.func @misspelt_type(%x: tensor<4xbf61>) {
   return
@@ -132,8 +127,8 @@ func.func @unranked(%x: tensor<*xf32>) {
 
 // -----
 
-// expected-error@+1 {{values of type tensor<4xindex> are not supported}}
-func.func @unsupported_type(%x: tensor<4xindex>) {
+// expected-error@+1 {{values of type tensor<4xtf32> are not supported}}
+func.func @unsupported_type(%x: tensor<4xtf32>) {
   return
 }
 

@@ -211,3 +211,51 @@ func.func @load_outside(%x: tensor<4x8xf32>) {
   %e = hloreduce.load %x, offset = 0, strides = [] : tensor<4x8xf32>
   return
 }
+
+// -----
+
+func.func @emitted_result_too_small(%x: tensor<4x8xf32>) {
+  // expected-error@+1 {{a result must have 32 elements}}
+  %r = hloreduce.reduction sizes = [4, 8], dimensions = [] -> (tensor<4xf32>)
+    emit() {
+      %e = hloreduce.load %x, offset = 0, strides = [8, 1] : tensor<4x8xf32>
+      stablehlo.return %e : tensor<f32>
+    }
+  return
+}
+
+// -----
+
+func.func @emit_takes_what_no_stage_gives(%x: tensor<4x8xf32>) {
+  // expected-error@+1 {{emit must take (), not (tensor<f32>)}}
+  %r = hloreduce.reduction sizes = [4, 8], dimensions = [] -> (tensor<4x8xf32>)
+    emit(%s: tensor<f32>) {
+      %e = hloreduce.load %x, offset = 0, strides = [8, 1] : tensor<4x8xf32>
+      stablehlo.return %e : tensor<f32>
+    }
+  return
+}
+
+// -----
+
+func.func @emit_of_another_type(%x: tensor<4x8xf32>) {
+  // expected-error@+1 {{emit must return (tensor<i32>), not (tensor<f32>)}}
+  %r = hloreduce.reduction sizes = [4, 8], dimensions = [] -> (tensor<4x8xi32>)
+    emit() {
+      %e = hloreduce.load %x, offset = 0, strides = [8, 1] : tensor<4x8xf32>
+      stablehlo.return %e : tensor<f32>
+    }
+  return
+}
+
+// -----
+
+func.func @dimensions_with_no_stage(%x: tensor<4x8xf32>) {
+  // expected-error@+1 {{a reduction with no stage reduces no dimensions}}
+  %r = hloreduce.reduction sizes = [4, 8], dimensions = [1] -> (tensor<4x8xf32>)
+    emit() {
+      %e = hloreduce.load %x, offset = 0, strides = [8, 1] : tensor<4x8xf32>
+      stablehlo.return %e : tensor<f32>
+    }
+  return
+}

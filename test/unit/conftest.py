@@ -1,13 +1,23 @@
 """The options and fixtures that the Python tests share."""
 
+import gc
 import os
 import subprocess
 import sys
 import textwrap
 
+import hypothesis
 import pytest
 
+os.environ["HLOREDUCE_CACHE"] = ""  # a test of the cache names a folder of its own
+
 NO_GPU = "JAX finds no GPU; see docs/gpu.md"
+
+# The same examples on every run. An example may compile, so its time says nothing.
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -15,10 +25,16 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["HLOREDUCE_VERIFY_PLACEMENT"] = "1"
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
     config.addinivalue_line("markers", "cpu: tests what only a CPU promises, and runs there whatever --device says")
     if config.getoption("--device") == "gpu" and not _devices("gpu"):
         raise pytest.UsageError(f"--device=gpu: {NO_GPU}")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what was imported stays, so searching it for garbage only takes time
+    gc.set_threshold(50_000)
 
 
 def _devices(platform):

@@ -10,8 +10,9 @@ from hloreduce.codegen import cpu
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Function, Module, Value
-from hloreduce.ir.reduction import Order, Reduction, Stage, View
-from hloreduce.ir.types import ELEMENT_OF_DTYPE, F32, I32, I64, UI32, TensorType, scalar
+from hloreduce.ir.reduction import Order, Reduction, Stage
+from hloreduce.ir.types import ELEMENT_OF_DTYPE, F32, I1, I32, I64, UI32, TensorType, scalar
+from hloreduce.ir.views import View
 from hloreduce.library.combiners import Monoid, first_extremum, simple_monoid
 
 _REGISTERED = set()
@@ -103,6 +104,18 @@ def compiled(reduction, schedule=None):
 def run_kernel(reduction, *arrays, schedule=None):
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         return [np.asarray(result) for result in compiled(reduction, schedule)(*arrays)]
+
+
+def evaluate(region, arrays):
+    """The region on each element: the finish of a reduction over no axes."""
+    sizes, sources = arrays[0].shape, [source(array) for array in arrays]
+
+    def finish(b, _):
+        return b.inline(region, [View.row_major(sizes).load(b, value) for value in sources])
+
+    return run_kernel(
+        reduction_of(sizes, (), stage(lambda b: [b.constant(0, I1)], simple_monoid("or", I1), finish)), *arrays
+    )
 
 
 def run_reference(reduction, *arrays):

@@ -1,5 +1,9 @@
-"""The Python examples of the README and the docs run as written."""
+"""The Python examples of the README and the docs, and the sessions fenced as `console run`, run as written."""
 
+import doctest
+import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,3 +32,23 @@ def test_a_wrong_example_fails(tmp_path, block, status):
     page = tmp_path / "page.md"
     page.write_text(f"```python\nx = 1\n```\n\n```python no-run\nx = 2\n```\n\n```python\n{block}\n```\n")
     assert run_examples(page).returncode == status
+
+
+SESSIONS = {
+    f"{page.name}-{number}": block
+    for page in sorted(ROOT.glob("docs/*.md"))
+    for number, block in enumerate(re.findall(r"(?ms)^```console run\n(.*?)^```$", page.read_text("utf-8")))
+}
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("name", SESSIONS)
+def test_sessions_run(name, tmp_path):
+    if "$ cc " in SESSIONS[name] and not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
+    for command, expected in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", SESSIONS[name]):
+        done = subprocess.run(f"exec 2>&1; {command}", shell=True, cwd=tmp_path, env=environment, capture_output=True)
+        printed, flags = done.stdout.decode(), doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(expected, printed, flags), f"$ {command}\n{printed}"

@@ -19,11 +19,18 @@ ARG_KINDS = ("argmax", "argmin")
 
 @dataclass(frozen=True)
 class Input:
-    """An array of seeded random data. If `masked`, half of its elements are -inf."""
+    """An array of seeded random data."""
 
     element: str
     shape: tuple[int, ...]
+    #: Half of the elements are -inf.
     masked: bool = False
+    seed: int = 0
+    #: Floats are multiples of this.
+    step: float | None = None
+    #: Integers are indices into this many things, and rise if `ordered`.
+    below: int | None = None
+    ordered: bool = False
 
     def __str__(self) -> str:
         return f"{self.element}[{'x'.join(map(str, self.shape))}]{' masked' * self.masked}"
@@ -49,6 +56,10 @@ class Case:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.input} {{{','.join(map(str, self.axes))}}}"
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (self.input,)
 
     @property
     def arg_axis(self) -> int | None:

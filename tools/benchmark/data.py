@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from hloreduce.ir.types import Array
-from tools.benchmark.cases import ARG_KINDS, Case, Input
+from tools.benchmark.cases import Case, Input
+from tools.benchmark.family import FamilyCase
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hloreduce-benchmark"
 
 # The cache is stale once the code that makes its arrays has changed.
-_SOURCES = Path(__file__).read_text("utf-8") + Path(__file__).with_name("cases.py").read_text("utf-8")
+_SOURCES = "".join(Path(__file__).with_stem(name).read_text("utf-8") for name in ("data", "cases", "family_numpy"))
 
 
 def cached_file(key: str, write: Callable[[Any], object]) -> Path:
@@ -40,11 +43,16 @@ def aligned_empty(nbytes: int) -> Array:
 
 
 def _generate(data: Input) -> Array:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(data.seed)
+    if data.below is not None:
+        indices = rng.integers(0, data.below, data.shape, data.dtype)
+        return np.sort(indices) if data.ordered else indices
     if data.dtype.kind in "iu":
         limits = np.iinfo(data.dtype if data.dtype.itemsize < 4 else np.int16)
         return rng.integers(limits.min, limits.max, data.shape, data.dtype, endpoint=True)
     x: Array = rng.standard_normal(data.shape, np.float64 if data.element == "f64" else np.float32)
+    if data.step:
+        x = np.rint(x / data.step) * data.step
     if data.masked:
         x[rng.random(data.shape) < 0.5] = -np.inf
     return x.astype(data.dtype)
@@ -58,23 +66,48 @@ def load_input(data: Input) -> Array:
     return raw.view(data.dtype).reshape(data.shape)
 
 
-def _expected(case: Case, x: Array) -> Array:
-    if x.dtype.kind not in "iu":
-        return np.asarray(replace(case, into=None).evaluate(np, x.astype(np.float64)))
-    result = np.asarray(replace(case, into="i64" if case.kind == "sum" else None).evaluate(np, x))
+def _compute(case: Case | FamilyCase) -> Sequence[Array]:
+    arrays = [x if x.dtype.kind in "iu" else x.astype(np.float64) for x in map(load_input, case.inputs)]
+    if isinstance(case, FamilyCase):
+        results = case.written_in("numpy")(*arrays)
+        return results if isinstance(results, tuple) else [results]
+    (x,) = arrays
+    is_integer_sum = x.dtype.kind in "iu" and case.kind == "sum"
+    result = np.asarray(replace(case, into="i64" if is_integer_sum else None).evaluate(np, x))
     # Integer sums wrap, and jax.numpy sums in 32 bits whatever is narrower than 64.
-    return result.astype(np.int32) if x.dtype.itemsize < 8 and case.kind not in ARG_KINDS else result
+    return [result.astype(np.int32) if is_integer_sum and x.dtype.itemsize < 8 else result]
 
 
-def mismatch(case: Case, x: Array, actual: Array, tolerance: float) -> str | None:
-    """How `actual` differs from NumPy's result in f64, if by more than `tolerance` of the results' magnitude."""
-    expected = np.load(cached_file(f"{case!r}{_SOURCES}", lambda stream: np.save(stream, _expected(case, x))))
-    if actual.shape != expected.shape:
-        return f"wrong shape {actual.shape}, expected {expected.shape}"
-    if expected.dtype.kind in "iu":
-        return None if np.array_equal(actual.astype(expected.dtype), expected) else "wrong result"
-    # A sum of centred data may cancel to nearly nothing; its error goes with its usual size.
-    length = x.size / expected.size
-    usual = {"sum": length**0.5, "mean": length**-0.5}.get(case.kind, 1.0)
-    error = float(np.max(np.abs(actual.astype(np.float64) - expected) / (np.abs(expected) + usual)))
-    return None if error <= tolerance else f"wrong result, off by {error:.1e}"
+def expected_results(case: Case | FamilyCase) -> list[Array]:
+    """What NumPy gives in f64."""
+    with np.load(cached_file(f"{case!r}{_SOURCES}", lambda stream: np.savez(stream, *_compute(case)))) as saved:
+        return list(saved.values())
+
+
+@functools.cache
+def result_bytes(case: FamilyCase) -> int:
+    """JAX gives 32-bit results where NumPy gives 64."""
+    return sum(each.size * min(each.itemsize, 4) for each in expected_results(case))
+
+
+def mismatch(case: Case | FamilyCase, results: Sequence[Array], tolerance: float) -> str | None:
+    """How `results` differ from the expected ones, if by more than `tolerance` of their magnitude."""
+    for actual, expected in zip(results, expected_results(case), strict=True):
+        if actual.shape != expected.shape:
+            return f"wrong shape {actual.shape}, expected {expected.shape}"
+        if expected.dtype.kind in "iu":
+            if not np.array_equal(actual.astype(expected.dtype), expected):
+                return "wrong result"
+        elif (
+            not (error := np.max(np.abs(actual - expected) / (np.abs(expected) + _usual(case, expected)))) <= tolerance
+        ):
+            return f"wrong result, off by {error:.1e}"
+    return None
+
+
+def _usual(case: Case | FamilyCase, expected: Array) -> float:
+    """A sum of centred data may cancel to nearly nothing; its error goes with its usual size."""
+    if isinstance(case, FamilyCase):
+        return float(np.sqrt(np.mean(expected**2)))
+    length = math.prod(case.input.shape) / expected.size
+    return {"sum": length**0.5, "mean": length**-0.5}.get(case.kind, 1.0)

@@ -12,13 +12,18 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from unittest import mock
 
-from tools.benchmark import cases, data, report
+from tools.benchmark import cases, data, family, report, timing
 from tools.benchmark.cases import Case
 from tools.benchmark.engines import ENGINES, cores, processor
+from tools.benchmark.family import FamilyCase
 from tools.benchmark.worker import Worker, in_new_process
 
 GPU_INPUT_BYTES = 10**9
+
+#: Cases, each after the name of its suite.
+Selection = list[tuple[str, Case | FamilyCase]]
 
 #: Suites that run every engine.
 CASE_SUITES = {
@@ -26,12 +31,13 @@ CASE_SUITES = {
     "masked": lambda options: cases.masked_cases(),
     "field": lambda options: cases.field_cases(),
     "random": lambda options: cases.random_cases(options.seed, options.count),
+    "family": lambda options: family.family_cases(),
 }
 
 #: Suites that make a table of their own, by the function of that name in a module of this package.
 TABLE_SUITES = {
-    "programs": "programs",
-    "calls": "programs",
+    "applications": "applications",
+    "calls": "calls",
     "exact": "exactness",
     "sharding": "sharding",
     "startup": "commands",
@@ -49,10 +55,17 @@ def _parse_options() -> argparse.Namespace:
     suites = [*CASE_SUITES, *TABLE_SUITES, "all"]
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: standard)")
-    add("--engines", default=",".join(ENGINES), help="the limit always runs (default: %(default)s)")
-    add("--cases", default="", metavar="REGEX", help="only the cases whose names match, such as 'argmax f32'")
+    add("--engines", default=".*", metavar="REGEX,...", help=f"which of {', '.join(ENGINES)}; the limit always runs")
+    add(
+        "--cases",
+        default="",
+        metavar="REGEX",
+        help="only the cases or jobs that match, such as 'argmax f32' or 'scan:'",
+    )
     add("--runs", type=int, default=1, metavar="N", help="take the median of N runs, with the engines in turn")
     add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--entry", choices=["enable", "jit"], default="enable", help="how applications get kernels (default: enable)")
+    add("--cold", action="store_true", help="do not start each application again with warm caches")
     add("--seed", type=int, default=0, help="of the random suite")
     add("--count", type=int, default=40, help="how many random cases (default: %(default)s)")
     add("--details", action="store_true", help="also report each case")
@@ -60,16 +73,19 @@ def _parse_options() -> argparse.Namespace:
     add("--load", type=Path, metavar="FILE.json", help="report saved results, and measure nothing")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the first suite of cases")
     options = parser.parse_args()
-    options.engines = {"limit", *options.engines.split(",")}
-    for given, known in ((options.suites, suites), (options.engines, ENGINES)):
-        if unknown := sorted(set(given) - set(known)):
-            parser.error(f"'{unknown[0]}' is not one of {', '.join(known)}")
+    if unknown := sorted(set(options.suites) - set(suites)):
+        parser.error(f"'{unknown[0]}' is not one of {', '.join(suites)}")
     if min(options.runs, options.count) < 1:
         parser.error("--runs and --count must be at least 1")
     try:
-        options.cases = re.compile(options.cases)
+        options.cases, patterns = re.compile(options.cases), list(map(re.compile, options.engines.split(",")))
     except re.error as error:
-        parser.error(f"--cases: {error}")
+        parser.error(f"'{error.pattern}' is not a regular expression: {error}")
+    options.engines = {"limit"}
+    for pattern in patterns:
+        if not (names := set(filter(pattern.fullmatch, ENGINES))):
+            parser.error(f"'{pattern.pattern}' is not one of {', '.join(ENGINES)}")
+        options.engines |= names
     for path in (options.load, *(output.parent for output in (options.save, options.chart) if output)):
         if path and not path.exists():
             parser.error(f"{path} does not exist")
@@ -78,9 +94,11 @@ def _parse_options() -> argparse.Namespace:
 
 
 def _version(package: str) -> str:
-    # CuPy's distribution is named after the CUDA release that it was built for.
-    name = importlib.metadata.packages_distributions()[package][0] if package == "cupy" else package
-    return f"{package} {importlib.metadata.version(name)}"
+    try:
+        return f"{package} {importlib.metadata.version(package)}"
+    except importlib.metadata.PackageNotFoundError:  # CuPy and OpenCV have several distributions, and a checkout none
+        names = importlib.metadata.packages_distributions().get(package)
+        return _version(names[0]) if names else package
 
 
 def _gpu_name() -> str | None:
@@ -98,9 +116,16 @@ def _describe_machine(device: str) -> dict[str, str]:
     return {"Command": shlex.join(["python", "-m", "tools.benchmark", *sys.argv[1:]]), "Hardware": hardware}
 
 
-def _measure_cases(selected: list[tuple[str, Case]], options: argparse.Namespace, results: report.Results) -> list[str]:
-    """Fill in `results`, and return the engines that ran."""
-    names = [name for name in ENGINES if name in options.engines and options.device in ENGINES[name].devices]
+def _facts(case: Case | FamilyCase) -> report.Record:
+    read = sum(each.nbytes for each in case.inputs)
+    moved = case.nbytes if isinstance(case, Case) else read + data.result_bytes(case)
+    return {"row": case.row, "kind": case.kind, "bytes": moved, "input_bytes": read}
+
+
+def _measure_cases(selected: Selection, options: argparse.Namespace, results: report.Results) -> list[str]:
+    """Fill in `results` for cases of one type, and return the engines that ran."""
+    able = [name for name, engine in ENGINES.items() if isinstance(selected[0][1], engine.takes)]
+    names = [name for name in able if name in options.engines and options.device in ENGINES[name].devices]
     workers = {name: Worker(name, options.device) for name in names}
     for name in names:
         if reason := workers[name].start():
@@ -110,10 +135,9 @@ def _measure_cases(selected: list[tuple[str, Case]], options: argparse.Namespace
     for run in range(options.runs):
         for name, worker in workers.items():
             for number, (suite, case) in enumerate(selected, 1):
-                facts = {"row": case.row, "kind": case.kind, "bytes": case.nbytes, "input_bytes": case.input.nbytes}
-                record = results["cases"].setdefault(suite, {}).setdefault(str(case), {**facts, "engines": {}})
+                record = results["cases"].setdefault(suite, {}).setdefault(str(case), {**_facts(case), "engines": {}})
                 measured = record["engines"].setdefault(name, {"seconds": []})
-                if "failure" in measured:
+                if "failure" in measured or min(measured["seconds"], default=0) > timing.SLOW_SECONDS:
                     continue
                 figures = worker.measure(case)
                 outcome = figures.get("failure")
@@ -123,7 +147,7 @@ def _measure_cases(selected: list[tuple[str, Case]], options: argparse.Namespace
                     outcome += "".join(f" {each:6.2f} x limit" for each in report.ratios([record], name))
                 measured.update(figures)
                 progress = f"run {run + 1}/{options.runs} {name} {number:2}/{len(selected)}"
-                print(f"{progress} {case!s:44} {outcome}", file=sys.stderr, flush=True)
+                print(f"{progress} {case!s:64} {outcome}", file=sys.stderr, flush=True)
     for worker in workers.values():
         worker.process.shutdown()
     return list(workers)
@@ -141,11 +165,12 @@ def _measure_table(suite: str, options: argparse.Namespace) -> report.Table:
 def _measure(options: argparse.Namespace) -> report.Results:
     # Several processes share a GPU, and on a CPU run none should take it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ["HLOREDUCE_CACHE"] = ""  # or an earlier run would shorten the times to compile
     if options.device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
     results: report.Results = {"machine": _describe_machine(options.device), "cases": {}, "tables": {}}
     selected = [
-        (suite, case.grown(GPU_INPUT_BYTES) if options.device == "gpu" else case)
+        (suite, case.grown(GPU_INPUT_BYTES) if options.device == "gpu" and isinstance(case, Case) else case)
         for suite in options.suites
         if suite in CASE_SUITES
         for case in CASE_SUITES[suite](options)
@@ -153,7 +178,11 @@ def _measure(options: argparse.Namespace) -> report.Results:
     ]
     if not selected and not any(suite in TABLE_SUITES for suite in options.suites):
         sys.exit(f"error: no case matches '{options.cases.pattern}'")
-    engines = _measure_cases(selected, options, results) if selected else []
+    engines = []
+    for type_, environment in ((Case, {}), (FamilyCase, family.ALLOCATOR)):
+        if part := [(suite, case) for suite, case in selected if isinstance(case, type_)]:
+            with mock.patch.dict(os.environ, environment):
+                engines += _measure_cases(part, options, results)
     packages = dict.fromkeys(package for name in ("hloreduce", *engines) for package in ENGINES[name].packages)
     results["machine"]["Versions"] = ", ".join([f"Python {platform.python_version()}", *map(_version, packages)])
     try:
@@ -175,4 +204,5 @@ def main() -> int:
             sys.exit(f"error: --chart needs one of the suites {', '.join(CASE_SUITES)}")
         first = next(iter(results["cases"].values()))
         report.draw_chart(first, f"{len(first)} reductions on {results['machine']['Hardware']}", options.chart)
-    return int(any(engine == "hloreduce" for engine, _, _ in report.failures(results)))
+    has_failed_row = any(row[-1].startswith("failed") for table in results["tables"].values() for row in table)
+    return int(has_failed_row or any(engine == "hloreduce" for engine, _, _ in report.failures(results)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import platform
 from collections.abc import Callable
@@ -13,8 +14,9 @@ import numpy as np
 from hloreduce.ir.types import ELEMENT_TYPES, Array
 from tools.benchmark import data, timing
 from tools.benchmark.cases import ARG_KINDS, Case, Input
+from tools.benchmark.family import FamilyCase
 
-Function = Callable[[Any], Any]
+Function = Callable[..., Any]
 
 
 class Unsupported(Exception):
@@ -27,6 +29,8 @@ class Engine:
     title = "NumPy"
     packages: tuple[str, ...] = ("numpy",)
     devices: tuple[str, ...] = ("cpu",)
+    #: The kinds of case that it takes part in.
+    takes: tuple[type, ...] = (Case, FamilyCase)
     #: A peer may add in plain order, and is then far off on long sums. It is still timed.
     tolerance = 2e-2
 
@@ -42,6 +46,9 @@ class Engine:
     def function(self, case: Case) -> Function:
         """The compiled case. It returns only when its result is ready."""
         return functools.partial(case.evaluate, np)
+
+    def family_function(self, case: FamilyCase) -> Function:
+        return case.written_in("numpy")
 
 
 def _jitted(case: Case) -> Any:
@@ -70,6 +77,10 @@ class Jax(Engine):
         jitted = _jitted(case)
         return lambda x: jitted(x).block_until_ready()
 
+    def family_function(self, case: FamilyCase) -> Function:
+        jitted = importlib.import_module(self.packages[0]).jit(case.written_in("jax"))
+        return lambda *arrays: timing.waited(jitted(*arrays))
+
 
 class Hloreduce(Jax):
     title, packages, tolerance = "hloreduce", ("hloreduce", "llvmlite", "jax"), 1e-5
@@ -88,7 +99,7 @@ class Hloreduce(Jax):
         from hloreduce.codegen import cpu
         from hloreduce.ir.reduction import REDUCTION, Reduction
 
-        module = passes.lower(hloreduce.parse(_program_text(case)), "tuned")
+        module = passes.lower(hloreduce.parse(_program_text(case)), passes.pipeline("tuned"))
         reductions = [Reduction.of(op) for op in module.walk() if op.name == REDUCTION]
         with_kernel = [each for each in reductions if cpu.unsupported(each) is None]
         return [timing.seconds_of(functools.partial(cpu.compile_kernel, each)) for each in with_kernel]
@@ -116,7 +127,7 @@ class Torch(Engine):
         return np.asarray((result.float() if result.dtype == self.torch.bfloat16 else result).cpu())
 
     def waiting(self, function: Function) -> Function:
-        return function if self.device == "cpu" else lambda x: (function(x), self.torch.cuda.synchronize())[0]
+        return function if self.device == "cpu" else lambda *xs: (function(*xs), self.torch.cuda.synchronize())[0]
 
     def function(self, case: Case) -> Function:
         torch, axes = self.torch, case.axes
@@ -137,9 +148,12 @@ class Torch(Engine):
         }
         return self.waiting(functions[case.kind])
 
+    def family_function(self, case: FamilyCase) -> Function:
+        return self.waiting(case.written_in("torch"))
+
 
 class Limit(Torch):
-    """A flat f32 sum over as many bytes as the case moves; on a GPU, a copy that reads and writes that many."""
+    """Moves as many bytes as the case, and does no other work."""
 
     title = "limit"
 
@@ -147,20 +161,34 @@ class Limit(Torch):
         super().__init__(device)
         self.ones = self.torch.ones(0)
 
-    def call(self, case: Case) -> timing.Call:
-        count = case.nbytes // 4
-        if count > len(self.ones):
-            ones = data.aligned_empty(4 * count).view(np.float32)
+    def buffer(self, nbytes: int) -> Any:
+        if nbytes // 4 > len(self.ones):
+            ones = data.aligned_empty(nbytes // 4 * 4).view(np.float32)
             ones.fill(1)
             self.ones = self.put(ones)
+        return self.ones[: nbytes // 4]
+
+    def call(self, case: Case | FamilyCase) -> timing.Call:
+        """For a plain reduction, a flat f32 sum on a CPU and a copy on a GPU."""
+        if isinstance(case, FamilyCase):
+            return self.read_and_write(sum(each.nbytes for each in case.inputs), data.result_bytes(case))
+        ones = self.buffer(case.nbytes)
         if self.device == "cpu":
-            return functools.partial(self.torch.sum, self.ones[:count])
-        half = count // 256 * 128
-        return functools.partial(self.waiting(self.ones[:half].copy_), self.ones[half : 2 * half])
+            return functools.partial(self.torch.sum, ones)
+        half = len(ones) // 256 * 128
+        return functools.partial(self.waiting(ones[:half].copy_), ones[half : 2 * half])
+
+    def read_and_write(self, read: int, written: int) -> timing.Call:
+        """A copy of as many bytes as are written, and a sum of the rest of those that are read."""
+        copied = -(-written // 64) * 16
+        ones = self.buffer(4 * copied + max(read, 4 * copied))
+        target, source, rest = ones[:copied], ones[copied : 2 * copied], ones[2 * copied :]
+        return self.waiting(lambda: (target.copy_(source), rest.sum()))
 
 
 class OnnxRuntime(Engine):
     title, packages = "ONNX Runtime", ("onnxruntime", "onnx")
+    takes = (Case,)
 
     def function(self, case: Case) -> Function:
         import onnxruntime
@@ -188,6 +216,7 @@ class OnnxRuntime(Engine):
 
 class Iree(Engine):
     title, packages = "IREE", ("iree-base-compiler", "iree-base-runtime")
+    takes = (Case,)
     FLAGS = ("--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false")
 
     def __init__(self, device: str) -> None:
@@ -217,6 +246,7 @@ class Iree(Engine):
 
 class CuPy(Engine):
     title, packages, devices = "CuPy", ("cupy",), ("gpu",)
+    takes = (Case,)
 
     def __init__(self, device: str) -> None:
         import cupy
@@ -234,6 +264,40 @@ class CuPy(Engine):
         return lambda x: (case.evaluate(self.cupy, x), self.cupy.cuda.Device().synchronize())[0]
 
 
+class Bottleneck(Engine):
+    title, packages, takes = "Bottleneck", ("bottleneck",), (FamilyCase,)
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.bottleneck = importlib.import_module("bottleneck")
+
+    def family_function(self, case: FamilyCase) -> Function:
+        window = dict(case.options).get("window", ())
+        if sum(size > 1 for size in window) != 1:
+            raise Unsupported
+        move, size = getattr(self.bottleneck, case.kind.replace("moving", "move")), max(window)
+        whole = tuple(slice(each - 1, None) for each in window)
+        return lambda x: move(x, size, axis=window.index(size))[whole]
+
+
+class OpenCV(Engine):
+    title, packages, takes = "OpenCV", ("cv2",), (FamilyCase,)
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.cv2 = importlib.import_module("cv2")
+
+    def family_function(self, case: FamilyCase) -> Function:
+        window = dict(case.options).get("window", ())
+        if len(window) != 2:
+            raise Unsupported
+        whole = tuple(slice(1 - size or None) for size in window)
+        if case.kind == "moving_mean":
+            return lambda x: self.cv2.blur(x, window[::-1], anchor=(0, 0))[whole]
+        shape = np.ones(window, np.uint8)
+        return lambda x: self.cv2.dilate(x, shape, anchor=(0, 0))[whole]
+
+
 ENGINES: dict[str, type[Engine]] = {
     "limit": Limit,
     "hloreduce": Hloreduce,
@@ -243,6 +307,8 @@ ENGINES: dict[str, type[Engine]] = {
     "jax": Jax,
     "iree": Iree,
     "cupy": CuPy,
+    "bottleneck": Bottleneck,
+    "opencv": OpenCV,
 }
 
 

@@ -49,7 +49,7 @@ def _title(engine: str) -> str:
 
 
 def _columns(records: Iterable[Record]) -> list[str]:
-    present = {engine for record in records for engine in record["engines"]}
+    present = {engine for record in records for engine in record["engines"] if seconds(record, engine)}
     return [name for name in ENGINES if name in present - {"limit"}] + [BEST] * (len(present & {*PEERS}) > 1)
 
 
@@ -68,6 +68,15 @@ def _summary(records: Sequence[Record]) -> Table:
     table = [["Time over limit", "Cases", *map(_title, columns)]]
     table += [[row, str(len(group)), *(_mean(ratios(group, e)) for e in columns)] for row, group in rows.items()]
     return [*table, ["Worst case", "", *(_worst(ratios(records, engine)) for engine in columns)]]
+
+
+def _groups(records: Sequence[Record]) -> Table:
+    table = [["hloreduce's speed", "Over the best peer", "Worst case", "Over `jax.jit`", "Worst case"]]
+    for row, group in _rows(records).items():
+        gains = [ratios(group, peer, "hloreduce") for peer in (BEST, "jax")]
+        if any(gains):
+            table.append([row, *(cell for each in gains for cell in (_mean(each), f"{min(each):.2f}" if each else ""))])
+    return table
 
 
 def _figures(records: Sequence[Record]) -> Table:
@@ -120,7 +129,10 @@ def markdown(results: Results, *, details: bool) -> str:
     parts = ["\n".join(f"- {name}: {value}" for name, value in results["machine"].items())]
     for suite, cases in results["cases"].items():
         records = list(cases.values())
-        tables = [_details(cases)] * details + [_summary(records), _figures(records)]
+        tables = [_details(cases)] * details + [
+            _summary(records),
+            (_groups if suite == "family" else _figures)(records),
+        ]
         parts += [f"## {suite}", *(_markdown(table) for table in tables if len(table) > 1)]
     for suite, table in results["tables"].items():
         parts += [f"## {suite}", _markdown(table)]

@@ -8,11 +8,21 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 WINDOW_SECONDS = 0.1
+#: A call that takes this long gains nothing from being warm, and is timed only once.
+SLOW_SECONDS = 0.3
 _SET_THP_DISABLE = 41
 
 Call = Callable[[], object]
+
+
+def waited(result: Any) -> Any:
+    """A JAX array or a sequence of them, once ready. `jax.block_until_ready` would add microseconds of its own."""
+    for array in result if isinstance(result, tuple | list) else (result,):
+        array.block_until_ready()
+    return result
 
 
 def seconds_of(call: Call) -> float:
@@ -24,7 +34,8 @@ def seconds_of(call: Call) -> float:
 def median_seconds(call: Call, warm_calls: int = 2) -> float:
     """The median of the calls that fit in a tenth of a second, after the warm ones."""
     for _ in range(warm_calls):
-        call()
+        if (seconds := seconds_of(call)) > SLOW_SECONDS:
+            return seconds
     end = time.perf_counter() + WINDOW_SECONDS
     times = [seconds_of(call)]
     while time.perf_counter() + times[-1] < end:

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from hloreduce.codegen.cpu import machine
 from hloreduce.codegen.cpu.emitter import emit_kernel
-from hloreduce.codegen.cpu.launcher import ARCHITECTURES, ffi_problem
+from hloreduce.codegen.cpu.host import host_problem
+from hloreduce.codegen.cpu.launcher import ARCHITECTURES, handler_llvm
 from hloreduce.codegen.cpu.machine import Target
+from hloreduce.codegen.cpu.scan_schedule import ScanSchedule, plan_scan
+from hloreduce.codegen.cpu.scans import emit_scan
 from hloreduce.codegen.cpu.schedule import Schedule, plan
+from hloreduce.codegen.cpu.segments import SegmentSchedule, emit_segments, plan_segments
+from hloreduce.codegen.cpu.selection import SelectionSchedule, emit_selection, plan_selection
+from hloreduce.codegen.cpu.window_schedule import WindowSchedule, plan_windows
+from hloreduce.codegen.cpu.windows import emit_windows
+from hloreduce.codegen.llvm.code import Traits
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.forms import Form
+from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.ops import Code, kernel_code
 from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.segments import Segments
+from hloreduce.ir.sweeps import Scan
 from hloreduce.ir.types import F16, KERNEL_TYPES, TensorType
 
 __all__ = [
@@ -20,22 +35,33 @@ __all__ = [
     "Target",
     "choose_schedule",
     "compile_kernel",
-    "ffi_problem",
+    "host_problem",
+    "idle_kernel",
     "kernel_assembly",
     "kernel_llvm",
     "unsupported",
 ]
 
+AnySchedule: TypeAlias = Schedule | ScanSchedule | WindowSchedule | SegmentSchedule | SelectionSchedule
+
+_EMITTERS: dict[type, Callable[..., str]] = {
+    Schedule: emit_kernel,
+    ScanSchedule: emit_scan,
+    WindowSchedule: emit_windows,
+    SegmentSchedule: emit_segments,
+    SelectionSchedule: emit_selection,
+}
+
 
 @dataclass(frozen=True)
 class Kernel:
-    """An XLA FFI handler that takes a reduction's `sources` and gives its results. `name` is a hash of its code."""
+    """An XLA FFI handler from a reduction's `sources` to its results, named by its structure, schedule and target."""
 
     name: str
     address: int
 
 
-def unsupported(reduction: Reduction) -> str | None:
+def unsupported(reduction: Form) -> str | None:
     """Why no kernel can be made, if so."""
     target = Target.host()
     if target.architecture not in ARCHITECTURES:
@@ -52,22 +78,43 @@ def unsupported(reduction: Reduction) -> str | None:
     return None
 
 
-def choose_schedule(reduction: Reduction, target: Target | None = None) -> Schedule:
+def choose_schedule(reduction: Form, target: Target | None = None) -> AnySchedule:
+    if not isinstance(reduction, Reduction):
+        return plan_segments(reduction) if isinstance(reduction, Segments) else plan_selection(reduction)
+    if reduction.sweep:
+        return plan_scan(reduction) if isinstance(reduction.sweep, Scan) else plan_windows(reduction)
     traits = (target or Target.host()).traits
     return plan(reduction, traits.registers * traits.vector_bytes)
 
 
-def kernel_llvm(reduction: Reduction, target: Target | None = None) -> str:
-    return emit_kernel(reduction, choose_schedule(reduction, target), (target or Target.host()).traits)
+def _emit(form: Form, schedule: AnySchedule, traits: Traits) -> str:
+    return _EMITTERS[type(schedule)](form, schedule, traits)
 
 
-def kernel_assembly(reduction: Reduction, target: Target | None = None) -> str:
+def kernel_llvm(reduction: Form, target: Target | None = None, schedule: AnySchedule | None = None) -> str:
+    return _emit(reduction, schedule or choose_schedule(reduction, target), (target or Target.host()).traits)
+
+
+def kernel_assembly(reduction: Form, target: Target | None = None) -> str:
     return machine.assembly(kernel_llvm(reduction, target), target or Target.host())
 
 
-def compile_kernel(reduction: Reduction, schedule: Schedule | None = None) -> Kernel:
-    """The kernel for this machine. Equal kernels are compiled once."""
-    target = Target.host()
-    text = emit_kernel(reduction, schedule or choose_schedule(reduction, target), target.traits)
-    name = "hloreduce_" + hashlib.sha256(f"{target}\n{text}".encode()).hexdigest()[:24]
-    return Kernel(name, machine.load(text, target, name))
+_KERNELS: dict[object, Kernel] = {}
+
+
+def compile_kernel(reduction: Form, schedule: AnySchedule | None = None) -> Kernel:
+    """The kernel for this machine. Equal kernels are emitted and compiled once."""
+    target, builder = Target.host(), Builder()
+    body = builder.region(reduction.sources, reduction.build(builder))
+    key = target, schedule, body.structure()
+    if key not in _KERNELS:
+        chosen, text = schedule or choose_schedule(reduction, target), Module((Function("kernel", body),))
+        name = "hloreduce_" + hashlib.sha256(f"{target}\n{chosen}\n{text}".encode()).hexdigest()[:24]
+        _KERNELS[key] = Kernel(name, machine.load(lambda: _emit(reduction, chosen, target.traits), target, name))
+    return _KERNELS[key]
+
+
+def idle_kernel() -> Kernel:
+    """A kernel that does nothing, whatever its operands."""
+    name = "hloreduce_idle"
+    return Kernel(name, machine.load(lambda: handler_llvm([], 0, 0, flushes=False), Target.host(), name))

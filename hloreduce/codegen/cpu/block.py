@@ -6,16 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from hloreduce.codegen.conversion import literal
 from hloreduce.codegen.cpu import narrowing
 from hloreduce.codegen.cpu.narrowing import ByteSum, Position
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
 from hloreduce.codegen.cpu.schedule import LANES, SHORT_AXIS, UNROLL_COST, Loops, Schedule, ceil_div
-from hloreduce.codegen.elementwise import emit_region
-from hloreduce.codegen.llvm import Code, Index, Type, Var, Vars, as_var, constant, vector
+from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant, vector
+from hloreduce.codegen.llvm.conversion import literal
+from hloreduce.codegen.llvm.elementwise import emit_region
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.reduction import LOAD, Order, Stage, View
+from hloreduce.ir.reduction import Order, Stage
+from hloreduce.ir.views import LOAD, View
 
 #: One state for each vector of a pack.
 States: TypeAlias = Sequence[Vars]

@@ -1,4 +1,4 @@
-"""A kernel's LLVM IR: the loops over tiles and blocks, the tree of blocks, and *finish*.
+"""A kernel's LLVM IR: the loops over tiles and blocks, the tree of blocks, *finish* and *emit*.
 
 Blocks meet in the tree of a binary counter: block `b` is combined with one stored state for each trailing one of `b`.
 A chunk of 2^k blocks is a whole subtree, so cutting the work into chunks for threads leaves the tree as it is.
@@ -6,51 +6,41 @@ A chunk of 2^k blocks is a whole subtree, so cutting the work into chunks for th
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+from hloreduce.codegen.cpu import points
 from hloreduce.codegen.cpu.block import Block, Combiner, States, flatten
-from hloreduce.codegen.cpu.launcher import Phase, handler_llvm
-from hloreduce.codegen.cpu.memory import Memory, pick
+from hloreduce.codegen.cpu.frame import SCRATCH, Frame, Phases, emit_module
+from hloreduce.codegen.cpu.memory import LINE_BYTES, Memory, pick
 from hloreduce.codegen.cpu.narrowing import narrow_parts
-from hloreduce.codegen.cpu.nest import Nest
+from hloreduce.codegen.cpu.nest import Axis, Nest, merge, views_in
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
-from hloreduce.codegen.cpu.schedule import LANES, Loops, Schedule, ceil_div, whole_vectors
-from hloreduce.codegen.llvm import I32, I64, POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.cpu.schedule import LANES, UNCACHED_BYTES, Loops, Schedule, ceil_div, whole_vectors
+from hloreduce.codegen.cpu.stash import find_stashed, load_stashed
+from hloreduce.codegen.llvm.code import POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
+from hloreduce.ir.builder import build_region
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.reduction import LOAD, Order, Reduction, Stage, View
+from hloreduce.ir.reduction import Order, Reduction, Stage
+from hloreduce.ir.views import LOAD, View
 
-_SCRATCH, _BEGIN, _END = Var(POINTER, "%scratch"), Var(I64, "%begin"), Var(I64, "%end")
 _MERGE_TASK_BYTES = 1 << 20
-_UNCACHED_BYTES = 1 << 20
-_HUGE_BYTES = 32 << 20  # malloc may reuse the pages of a smaller block
-_MADV_HUGEPAGE, _LARGEST_PAGE = 14, 64 << 10
 
 
 def emit_kernel(reduction: Reduction, schedule: Schedule, traits: Traits) -> str:
     """A module whose function `handler` is the kernel's XLA FFI handler."""
     kernel = _Kernel(reduction, schedule)
-    declarations: set[str] = set()
-    phases, functions = [], []
-    has_large_result = traits.huge_pages and any(type_.nbytes >= _HUGE_BYTES for type_ in reduction.result_types)
-    advice = [(1, 1, _Function.ask_for_huge_pages)] * has_large_result
-    for number, (units, grain, body) in enumerate([*advice, *kernel.phases()]):
-        code = Code(declarations, traits)
-        code.each(_BEGIN, _END, partial(body, _Function(kernel, code)))
-        phases.append(Phase(f"phase{number}", units, grain))
-        signature = f"@phase{number}(ptr %buffers, {_SCRATCH}, {_BEGIN}, {_END})"
-        functions.append(f"define internal void {signature} nounwind {{\n{code.text()}\n  ret void\n}}")
-    return "\n\n".join([*functions, handler_llvm(phases, kernel.scratch_bytes), *sorted(declarations)]) + "\n"
+    return emit_module(reduction, traits, partial(_Function, kernel), kernel.phases(), kernel.scratch_bytes)
 
 
 class _Kernel:
     """The sizes that follow from a schedule.
 
     A *slot* holds a state, or the carried values, for a whole tile: one array for each part, with `width` elements for
-    each point across the tile. With chunks, scratch memory has for each tile a slot for each chunk and each stage.
+    each point across the tile. With chunks, scratch memory has for each tile a slot for each chunk and each pass.
+    `passes` is the reduction with the stashed values loaded where they would be computed again.
     """
 
     def __init__(self, reduction: Reduction, schedule: Schedule) -> None:
@@ -62,26 +52,46 @@ class _Kernel:
         self.lanes = LANES if self.rows else schedule.lanes
         self.width = math.lcm(LANES, schedule.inner) if self.rows else schedule.inner
         self.slot_elements = ceil_div((schedule.tile + 1) * self.width, 64) * 64
-        held = [values for stage in reduction.stages for values in (stage.map.returns, stage.map.arguments)]
+        held = [(), *(values for stage in reduction.stages for values in (stage.map.returns, stage.finish.returns))]
+        if reduction.emit is None:
+            held.pop()
         self.slot_bytes = self.slot_elements * max(sum(value.tensor.nbytes for value in values) for values in held)
-        self.tile_bytes = (self.chunks + len(reduction.stages)) * self.slot_bytes
+        self.pass_count = len(reduction.stages) + (reduction.emit is not None)
+        self.tile_bytes = (self.chunks + self.pass_count) * self.slot_bytes
         self.scratch_bytes = math.prod(self.tiles) * self.tile_bytes if self.chunks else 0
+        self.stashed = find_stashed(reduction)[: schedule.stash] if schedule.stash else []
+        self.stash_view = self.loops.tile_view(reduction.sizes, schedule, reduced=True)
+        self.passes = load_stashed(reduction, self.stashed, self.stash_view) if self.stashed else reduction
 
-    def phases(self) -> list[tuple[int, int, Callable[[_Function, Index], None]]]:
-        """For each phase: its units, how many make a task, and what emits one."""
+    @cached_property
+    def emit_axes(self) -> list[Axis]:
+        """The axes of a tile, in the order of the emitted results."""
+        reduction, loops, output = self.passes, self.loops, View.row_major(self.reduction.sizes)
+        free = reduction.dimensions if reduction.stages else reduction.kept
+        views = views_in(filter(None, [reduction.emit])) | {output}
+        axes = merge((Axis(reduction.sizes[n], (n,)) for n in free if reduction.sizes[n] > 1), views)
+        across = replace(loops.across, size=self.schedule.tile)
+        return sorted([*axes, across, loops.inner], key=lambda axis: -axis.stride(output))
+
+    def phases(self) -> Phases[_Function]:
         tiles, grain = math.prod(self.tiles), self.schedule.grain
-        if not self.reduction.result_types or not self.reduction.result_types[0].size:
+        if not any(type_.size for type_ in self.reduction.result_types):
             return []
-        if not self.chunks:
+        if not self.schedule.pieces and not self.chunks:
             return [(tiles, grain or tiles, _Function.whole_tile)]
-        phases: list[tuple[int, int, Callable[[_Function, Index], None]]] = []
+        phases: Phases[_Function] = []
         for number in range(len(self.reduction.stages)):
             units = tiles * self.chunks
             phases.append((units, grain or units, partial(_Function.chunk, number=number)))
-            phases.append(
-                (tiles, ceil_div(_MERGE_TASK_BYTES, self.tile_bytes), partial(_Function.merge, number=number))
-            )
+            merged = ceil_div(_MERGE_TASK_BYTES, self.tile_bytes) if grain else tiles
+            phases.append((tiles, merged, partial(_Function.merge, number=number)))
+        if self.reduction.emit is not None:
+            phases.append((tiles * self.pieces, 1 if grain else tiles * self.pieces, _Function.emit_piece))
         return phases
+
+    @property
+    def pieces(self) -> int:
+        return math.prod(points.cut(self.emit_axes, self.schedule.pieces or 1)[0])
 
 
 @dataclass(frozen=True)
@@ -89,38 +99,24 @@ class _Tile:
     """One stage at work on one tile: where the tile is, and the slots for what is carried in and on."""
 
     stage: Stage
+    reader: Reader
     point: Point
     carried_in: Var
     carried_on: Var | None
 
 
-class _Function:
+class _Function(Frame):
     """Emits one phase."""
 
     def __init__(self, kernel: _Kernel, code: Code) -> None:
-        self.kernel, self.code, self.schedule, self.loops = kernel, code, kernel.schedule, kernel.loops
-        reduction = kernel.reduction
-
-        def buffer(number: int) -> Var:
-            return code.effect(POINTER, f"load ptr, {code.offset(Var(POINTER, '%buffers'), 'ptr', number)}")
-
-        sources = {s: Memory(code, buffer(n), s.element, constant=True) for n, s in enumerate(reduction.sources)}
-        self.reader = Reader(code, sources)
-        self.results = [Memory(code, buffer(len(sources) + n), t.element) for n, t in enumerate(reduction.result_types)]
-
-    def ask_for_huge_pages(self, unit: Index) -> None:
-        """A large result is fresh memory, whose page faults would take longer than the reduction."""
-        code = self.code
-        for result, type_ in zip(self.results, self.kernel.reduction.result_types, strict=True):
-            if type_.nbytes >= _HUGE_BYTES:
-                inside = code.offset(result.pointer, "i8", _LARGEST_PAGE - 1)
-                start = code.call(POINTER, "llvm.ptrmask.p0.i64", inside, as_var(-_LARGEST_PAGE))
-                length = as_var((type_.nbytes // _LARGEST_PAGE - 1) * _LARGEST_PAGE)
-                code.call(I32, "madvise", start, length, constant(I32, _MADV_HUGEPAGE), pure=False)
+        super().__init__(reduction := kernel.reduction, code)
+        self.kernel, self.schedule, self.loops = kernel, kernel.schedule, kernel.loops
+        count = reduction.length * self.schedule.tile * self.schedule.inner
+        self.stashes = {each.first: self.allocate(count * each.first.tensor.nbytes) for each in kernel.stashed}
 
     def whole_tile(self, unit: Index) -> None:
         blocks = math.prod(self.kernel.blocks)
-        stack, total, carried = self._stack(blocks), self._stack(1), self._stack(1 << len(self.kernel.reduction.stages))
+        stack, total, carried = self._stack(blocks), self._stack(1), self._stack(1 << self.kernel.pass_count)
         for number in range(len(self.kernel.reduction.stages)):
             tile = self._tile(unit, number, carried)
             if tile.stage.order is Order.FOLD or (blocks == 1 and not self.kernel.rows):
@@ -128,6 +124,16 @@ class _Function:
             else:
                 self._reduce_blocks(tile, 0, blocks, stack, total)
                 self._finish(tile, total)
+        if self.kernel.reduction.emit is not None and self.kernel.reduction.length:
+            self._emit(unit, carried, self.kernel.emit_axes, ())
+
+    def emit_piece(self, unit: Index) -> None:
+        code, kernel, tiles = self.code, self.kernel, math.prod(self.kernel.tiles)
+        if len(kernel.reduction.stages) % 2:
+            unit = code.add(code.times(unit, -1), tiles * kernel.pieces - 1)
+        index, number = code.digits(unit, [tiles, kernel.pieces])
+        carried = self._slot(code.offset(SCRATCH, "i8", code.times(index, kernel.tile_bytes)), kernel.chunks)
+        self._emit(index, carried, *points.piece(code, kernel.emit_axes, self.schedule.pieces or 1, number))
 
     def chunk(self, unit: Index, number: int) -> None:
         code, kernel, size = self.code, self.kernel, self.schedule.chunk
@@ -135,14 +141,14 @@ class _Function:
             unit = code.add(code.times(unit, -1), math.prod(kernel.tiles) * kernel.chunks - 1)
         outer, chunk, across = code.digits(unit, [math.prod(kernel.tiles[:-1]), kernel.chunks, kernel.tiles[-1]])
         index = code.add(code.times(outer, kernel.tiles[-1]), across)
-        scratch = code.offset(_SCRATCH, "i8", code.times(index, kernel.tile_bytes))
+        scratch = code.offset(SCRATCH, "i8", code.times(index, kernel.tile_bytes))
         count = code.at_most(code.add(code.times(chunk, -size), math.prod(kernel.blocks)), size)
         tile = self._tile(index, number, self._slot(scratch, kernel.chunks))
         self._reduce_blocks(tile, code.times(chunk, size), count, self._stack(size), self._slot(scratch, chunk))
 
     def merge(self, unit: Index, number: int) -> None:
         code, kernel = self.code, self.kernel
-        scratch = code.offset(_SCRATCH, "i8", code.times(unit, kernel.tile_bytes))
+        scratch = code.offset(SCRATCH, "i8", code.times(unit, kernel.tile_bytes))
         tile = self._tile(unit, number, self._slot(scratch, kernel.chunks))
         stack, total, combine = self._stack(kernel.chunks), self._stack(1), Combiner(code, tile.stage)
 
@@ -160,17 +166,13 @@ class _Function:
 
     def _stack(self, count: int) -> Var:
         """Slots enough for the tree of `count` states."""
-        return self.code.allocate(max(1, (count - 1).bit_length()) * self.kernel.slot_bytes)
+        return self.allocate(max(1, (count - 1).bit_length()) * self.kernel.slot_bytes)
 
     def _slot(self, slots: Var, number: Index) -> Var:
         return self.code.offset(slots, "i8", self.code.times(number, self.kernel.slot_bytes))
 
     def _parts(self, slot: Var, values: Sequence[Value], at: Index) -> list[Memory]:
-        starts = itertools.accumulate((self.kernel.slot_elements * value.tensor.nbytes for value in values), initial=0)
-        return [
-            Memory(self.code, self.code.offset(slot, "i8", start), value.element).at(at)
-            for value, start in zip(values, starts, strict=False)
-        ]
+        return [part.at(at) for part in self.arrays(slot, values, self.kernel.slot_elements)]
 
     def _load(self, slot: Var, values: Sequence[Value], at: Index, starts: Sequence[int], lanes: int) -> States:
         parts = self._parts(slot, values, at)
@@ -182,23 +184,33 @@ class _Function:
             for part, value in zip(parts, state, strict=True):
                 part.store(value, range(start, start + value.type.lanes))
 
-    def _tile(self, index: Index, number: int, carried: Var) -> _Tile:
-        code, loops, stages = self.code, self.loops, self.kernel.reduction.stages
+    def _origin(self, index: Index) -> Point:
+        code, loops = self.code, self.loops
         *outer, across = code.digits(index, self.kernel.tiles)
         origin = code.at_most(code.times(across, self.schedule.tile), loops.across.size - self.schedule.tile)
-        point = (*zip(loops.outer_kept, outer, strict=True), (loops.across, origin))
-        carried_on = self._slot(carried, number + 1) if number + 1 < len(stages) else None
-        return _Tile(stages[number], point, self._slot(carried, number), carried_on)
+        return (*zip(loops.outer_kept, outer, strict=True), (loops.across, origin))
+
+    def _tile(self, index: Index, number: int, carried: Var) -> _Tile:
+        point = self._origin(index)
+        carried_on = self._slot(carried, number + 1) if number + 1 < self.kernel.pass_count else None
+        return _Tile(
+            self.kernel.passes.stages[number], self._reader(point), point, self._slot(carried, number), carried_on
+        )
+
+    def _reader(self, origin: Point) -> Reader:
+        """The reader for one pass over a tile."""
+        view = self.kernel.stash_view
+        stashes = {x: self._settled(Memory(self.code, at, x.element), view, origin) for x, at in self.stashes.items()}
+        return Reader(self.code, {**self.reader.sources, **stashes}, {x: (each, view) for x, each in stashes.items()})
+
+    def _settled(self, memory: Memory, view: View, origin: Point) -> Memory:
+        """A tile's own memory, for a view from the whole box. Its loads may move up as far as here, and no further."""
+        moving, fixed = self.reader.locate(view, origin)
+        pointer = memory.at(self.code.times(moving, -1)).at(-fixed).pointer
+        return replace(memory, pointer=self.code.effect(POINTER, f"getelementptr i8, {pointer}, i64 0"), constant=True)
 
     def _each_strip(self, strip: int, body: Callable[[Index], None]) -> None:
-        """`body` for the first point of each strip of a tile. The last strip steps back so as to end with the tile."""
-        code, tile = self.code, self.schedule.tile
-
-        def one(number: Index) -> None:
-            first = code.times(number, strip)
-            body(code.at_most(first, tile - strip) if tile % strip else first)
-
-        code.each(0, ceil_div(tile, strip), one)
+        points.steps(self.code, self.schedule.tile, strip, body)
 
     @property
     def _pack(self) -> Pack:
@@ -216,7 +228,7 @@ class _Function:
         places = [pack.offsets(start, 0 if kernel.rows else loops.inner.size, 1) for start in pack.starts]
         carried = [[part.load(offsets) for part in parts] for offsets in places]
         combine, narrow = Combiner(code, stage), narrow_parts(stage, kernel.reduction.sizes)
-        block = Block(self.reader, combine, self.schedule, loops, pack, carried, narrow, partial(self._prefetch, tile))
+        block = Block(tile.reader, combine, self.schedule, loops, pack, carried, narrow, partial(self._prefetch, tile))
         states = block.emit(point, middle, along, states)
         return self._shorten(combine, states) if kernel.rows else states
 
@@ -247,12 +259,12 @@ class _Function:
 
     def _prefetch(self, tile: _Tile, point: Point) -> None:
         """A stage that reads from memory asks for what it needs soon; one that reads the cache, for the next tile."""
-        stages, loops, schedule, pack = self.kernel.reduction.stages, self.loops, self.schedule, self._pack
+        stages, loops, schedule, pack = self.kernel.passes.stages, self.loops, self.schedule, self._pack
         cached = tile.stage is not stages[0] and not self.kernel.chunks
         if not (schedule.next_tile and tile.stage is stages[-1] if cached else schedule.prefetch):
             return
         for op in tile.stage.map.ops:
-            if op.name != LOAD or op.operands[0].tensor.nbytes < _UNCACHED_BYTES:
+            if op.name != LOAD or op.operands[0].tensor.nbytes < UNCACHED_BYTES:
                 continue
             view, itemsize = View.of(op), op.result.element.dtype.itemsize
             ahead = schedule.tile * loops.across.stride(view) if cached else schedule.prefetch // itemsize
@@ -260,7 +272,7 @@ class _Function:
                 ahead = loops.outer_kept[-1].stride(view)
             if 0 < pack.extent(view) < 8 * pack.size:
                 moving, fixed = self.reader.locate(view, point)
-                memory, line = self.reader.sources[op.operands[0]].at(moving), 64 // itemsize
+                memory, line = self.reader.sources[op.operands[0]].at(moving), LINE_BYTES // itemsize
                 for offset in range(fixed - fixed % line, fixed - fixed % line + pack.extent(view) + 1, line):
                     memory.prefetch(ahead + offset, level=2 if cached else 1)
 
@@ -349,7 +361,19 @@ class _Function:
         finished = self.reader.evaluate(stage.finish, arguments, pack, point)
         if tile.carried_on is not None:
             self._store(tile.carried_on, stage.finish.returns, at, pack.starts, finished)
-            return
-        for start, values in zip(pack.starts, finished, strict=True):
-            for result, value in zip(self.results, values, strict=True):
-                self.reader.memory(result, output, point).store(value, pack.view_offsets(start, output))
+        if stage is self.kernel.passes.stages[-1]:
+            for start, values in zip(pack.starts, finished, strict=True):
+                for result, value in zip(self.results[: self.kernel.reduction.reduced_count], values, strict=False):
+                    self.reader.store(result, output, value, pack, start, point)
+
+    def _emit(self, index: Index, carried: Var, axes: Sequence[Axis], start: Point) -> None:
+        """*emit* over a box within one tile. It loads what the stages finished with, as though from tensors."""
+        reduction, point = self.kernel.passes, self._origin(index)
+        emit, results = reduction.emit, self.results[reduction.reduced_count :]
+        assert emit is not None
+        view = self.loops.tile_view(reduction.sizes, self.schedule, reduced=False)
+        parts = self._parts(self._slot(carried, len(reduction.stages)), emit.arguments, 0)
+        slots = {value: self._settled(part, view, point) for value, part in zip(emit.arguments, parts, strict=True)}
+        reader = Reader(self.code, {**self._reader(point).sources, **slots})
+        region = build_region((), lambda b: b.inline(emit, [view.load(b, value) for value in emit.arguments]))
+        points.Writer(reader, region, results, reduction.sizes).cover(axes, (*point, *start))

@@ -1,7 +1,8 @@
 ; The launcher that every CPU kernel shares. launcher.py fills in the offsets of XLA's structures.
 
-; One phase of a kernel: its function, its units, and how many of them make a task.
-%phase = type {ptr, i64, i64}
+; One phase of a kernel: its function, its units, how many of them make a task, the bytes of local memory that a
+; thread needs, and whether subnormals are flushed.
+%phase = type {ptr, i64, i64, i64, i64}
 
 ; A phase in progress. It lives on the heap and counts its holders, because a helper may start after the call has
 ; returned; such a helper finds no task left, and so never follows the pointers. A cache line for each worker follows,
@@ -10,16 +11,90 @@
 %job = type {ptr, ptr, ptr, i64, i64, i64, i64, i64}
 
 @no_memory = private constant [42 x i8] c"a reduction kernel ran out of host memory\00"
+@too_small = private constant [56 x i8] c"XLA gave a reduction kernel a struct of an older layout\00"
 
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
+declare i32 @pthread_key_create(ptr, ptr)
+declare ptr @pthread_getspecific(i64)
+declare i32 @pthread_setspecific(i64, ptr)
+
+; One more than the key of each thread's local memory, or 0 before the first use.
+@key = internal global i64 0
+
+; This thread's local memory, grown to so many bytes, or null if there is none to be had. A stack would be too small
+; for it. The block starts with its size, and lasts as long as the thread.
+define internal ptr @local(i64 %bytes) nounwind {
+entry:
+  %key.slot = alloca i64
+  %none = icmp eq i64 %bytes, 0
+  br i1 %none, label %unused, label %find
+unused:
+  ret ptr @key
+find:
+  %stored = load atomic i64, ptr @key acquire, align 8
+  %first = icmp eq i64 %stored, 0
+  br i1 %first, label %create, label %get
+create:
+  store i64 0, ptr %key.slot
+  %status = call i32 @pthread_key_create(ptr %key.slot, ptr @free)
+  %refused = icmp ne i32 %status, 0
+  br i1 %refused, label %fail, label %publish
+publish:
+  %created = load i64, ptr %key.slot
+  %mine = add i64 %created, 1
+  %race = cmpxchg ptr @key, i64 0, i64 %mine acq_rel acquire
+  br label %find
+get:
+  %key = sub i64 %stored, 1
+  %old = call ptr @pthread_getspecific(i64 %key)
+  %missing = icmp eq ptr %old, null
+  br i1 %missing, label %grow, label %measure
+measure:
+  %size = load i64, ptr %old
+  %fits = icmp uge i64 %size, %bytes
+  br i1 %fits, label %done, label %grow
+grow:
+  %padded = add i64 %bytes, 128
+  %new = call ptr @malloc(i64 %padded)
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %fail, label %keep
+keep:
+  store i64 %bytes, ptr %new
+  %kept = call i32 @pthread_setspecific(i64 %key, ptr %new)
+  %lost = icmp ne i32 %kept, 0
+  %spare = select i1 %lost, ptr %new, ptr %old
+  call void @free(ptr %spare)
+  br i1 %lost, label %fail, label %done
+done:
+  %block = phi ptr [%old, %measure], [%new, %keep]
+  %inside = getelementptr i8, ptr %block, i64 127
+  %aligned = call ptr @llvm.ptrmask.p0.i64(ptr %inside, i64 -64)
+  ret ptr %aligned
+fail:
+  ret ptr null
+}
+
+define internal ptr @local_for(ptr %phase) nounwind {
+  %whole = load %phase, ptr %phase
+  %bytes = extractvalue %phase %whole, 3
+  %local = call ptr @local(i64 %bytes)
+  ret ptr %local
+}
 
 define internal ptr @field(ptr %base, i64 %offset) nounwind {
   %address = getelementptr i8, ptr %base, i64 %offset
   %value = load ptr, ptr %address
   ret ptr %value
+}
+
+; Whether one of XLA's structs, which starts with its size, is large enough to have the field at this offset.
+define internal i1 @has(ptr %struct, i64 %offset) nounwind {
+  %size = load i64, ptr %struct
+  %has = icmp ugt i64 %size, %offset
+  ret i1 %has
 }
 
 define internal void @release(ptr %job) nounwind {
@@ -35,9 +110,12 @@ done:
 }
 
 define internal void @run_units(ptr %phase, ptr %buffers, ptr %scratch, i64 %begin, i64 %end) nounwind {
-  %function = load ptr, ptr %phase
-  %mode = call i64 @keep_subnormals()
-  call void %function(ptr %buffers, ptr %scratch, i64 %begin, i64 %end)
+  %whole = load %phase, ptr %phase
+  %function = extractvalue %phase %whole, 0
+  %flushes = extractvalue %phase %whole, 4
+  %local = call ptr @local_for(ptr %phase)
+  %mode = call i64 @choose_subnormals(i64 %flushes)
+  call void %function(ptr %buffers, ptr %scratch, ptr %local, i64 %begin, i64 %end)
   call void @set_float_mode(i64 %mode)
   ret void
 }
@@ -90,17 +168,29 @@ report:
 }
 
 define internal void @help(ptr %job) nounwind {
+entry:
+  %phase = load ptr, ptr %job
+  %local = call ptr @local_for(ptr %phase)
+  %unable = icmp eq ptr %local, null
+  br i1 %unable, label %leave, label %join
+join:
   %joined = getelementptr %job, ptr %job, i32 0, i32 5
   %worker = atomicrmw add ptr %joined, i64 1 monotonic
   call void @work(ptr %job, i64 %worker)
+  br label %leave
+leave:
   call void @release(ptr %job)
   ret void
 }
 
 ; Calls one function of XLA's API, whose arguments are the context and one or two pointers. True if it worked.
 define internal i1 @ask(ptr %frame, i64 %offset, i64 %size, ptr %first, ptr %second) nounwind {
+entry:
   %arguments = alloca {i64, ptr, ptr, ptr, ptr}
   %api = call ptr @field(ptr %frame, i64 $CallFrame_api)
+  %offered = call i1 @has(ptr %api, i64 %offset)
+  br i1 %offered, label %call, label %failed
+call:
   %context = call ptr @field(ptr %frame, i64 $CallFrame_ctx)
   %a0 = insertvalue {i64, ptr, ptr, ptr, ptr} zeroinitializer, i64 %size, 0
   %a2 = insertvalue {i64, ptr, ptr, ptr, ptr} %a0, ptr %context, 2
@@ -116,9 +206,11 @@ discard:
   store {i64, ptr, ptr} %e, ptr %arguments
   %destroy = call ptr @field(ptr %api, i64 $Api_XLA_FFI_Error_Destroy)
   call void %destroy(ptr %arguments)
-  br label %done
+  br label %failed
+failed:
+  ret i1 false
 done:
-  ret i1 %worked
+  ret i1 true
 }
 
 ; The caller may be a thread of the pool, so it works too, and waits only for tasks that a helper has begun.
@@ -208,14 +300,31 @@ done:
   ret void
 }
 
-define ptr @$launch(ptr %frame, ptr %phases, i64 %phase.count, i64 %scratch.bytes) nounwind {
+define ptr @$launch(ptr %frame, ptr %phases, i64 %phase.count, i64 %scratch.bytes, i64 %local.bytes) nounwind {
 entry:
   %error.arguments = alloca {i64, ptr, ptr, i32}
-  %extension = call ptr @field(ptr %frame, i64 $CallFrame_extension_start)
+  %first.extension = call ptr @field(ptr %frame, i64 $CallFrame_extension_start)
+  %whole.frame = call i1 @has(ptr %frame, i64 $CallFrame_rets_rets)
+  br i1 %whole.frame, label %search, label %refuse
+search:
+  %extension = phi ptr [%first.extension, %entry], [%next.extension, %identify]
   %is.call = icmp eq ptr %extension, null
-  br i1 %is.call, label %find, label %describe
-describe:
+  br i1 %is.call, label %find, label %identify
+identify:
+  ; An extension of type 1 asks for our version. Any other means nothing to us.
+  %type.slot = getelementptr i8, ptr %extension, i64 $Metadata_Extension_extension_base_type
+  %type = load i32, ptr %type.slot
+  %next.extension = call ptr @field(ptr %extension, i64 $Metadata_Extension_extension_base_next)
+  %is.query = icmp eq i32 %type, 1
+  br i1 %is.query, label %query, label %search
+query:
+  %whole.extension = call i1 @has(ptr %extension, i64 $Metadata_Extension_metadata)
+  br i1 %whole.extension, label %measure, label %refuse
+measure:
   %metadata = call ptr @field(ptr %extension, i64 $Metadata_Extension_metadata)
+  %whole.metadata = call i1 @has(ptr %metadata, i64 $Metadata_api_version_minor_version)
+  br i1 %whole.metadata, label %describe, label %refuse
+describe:
   %size = getelementptr i8, ptr %metadata, i64 $Metadata_api_version_struct_size
   %major = getelementptr i8, ptr %metadata, i64 $Metadata_api_version_major_version
   %minor = getelementptr i8, ptr %metadata, i64 $Metadata_api_version_minor_version
@@ -235,14 +344,24 @@ find:
   %results = getelementptr ptr, ptr %buffers, i64 %args.count
   call void @collect(ptr %args, i64 %args.count, ptr %buffers)
   call void @collect(ptr %rets, i64 %rets.count, ptr %results)
+  %local = call ptr @local(i64 %local.bytes)
+  %unable = icmp eq ptr %local, null
+  br i1 %unable, label %fail, label %choose
+choose:
+  %no.scratch = icmp eq i64 %scratch.bytes, 0
+  br i1 %no.scratch, label %start, label %allocate
+allocate:
   %padded = add i64 %scratch.bytes, 64
-  %block = call ptr @malloc(i64 %padded)
+  %allocated = call ptr @malloc(i64 %padded)
+  %failed = icmp eq ptr %allocated, null
+  br i1 %failed, label %fail, label %start
+start:
+  %block = phi ptr [null, %choose], [%allocated, %allocate]
   %inside = getelementptr i8, ptr %block, i64 63
   %scratch = call ptr @llvm.ptrmask.p0.i64(ptr %inside, i64 -64)
-  %failed = icmp eq ptr %block, null
-  br i1 %failed, label %fail, label %test
+  br label %test
 test:
-  %i = phi i64 [0, %find], [%i.next, %run]
+  %i = phi i64 [0, %start], [%i.next, %run]
   %more = icmp ult i64 %i, %phase.count
   br i1 %more, label %run, label %done
 run:
@@ -256,6 +375,12 @@ done:
 fail:
   ; 8 is RESOURCE_EXHAUSTED.
   store {i64, ptr, ptr, i32} {i64 28, ptr null, ptr @no_memory, i32 8}, ptr %error.arguments
+  br label %report
+refuse:
+  ; 3 is INVALID_ARGUMENT.
+  store {i64, ptr, ptr, i32} {i64 28, ptr null, ptr @too_small, i32 3}, ptr %error.arguments
+  br label %report
+report:
   %api = call ptr @field(ptr %frame, i64 $CallFrame_api)
   %create = call ptr @field(ptr %api, i64 $Api_XLA_FFI_Error_Create)
   %error = call ptr %create(ptr %error.arguments)

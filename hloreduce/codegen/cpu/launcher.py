@@ -1,7 +1,8 @@
 """The XLA FFI handler around a kernel: it finds the buffers, and shares the work out on XLA's thread pool.
 
-A kernel is a list of phases that run one after another. Each is a function `(buffers, scratch, begin, end)` over a
-range of independent units, which threads claim `grain` at a time. One launcher serves every kernel in the process.
+A kernel is a list of phases that run one after another. Each is a function `(buffers, scratch, local, begin,
+end)` over a range of independent units, which threads claim `grain` at a time. `scratch` belongs to the call, and
+`local` to the thread. One launcher serves every kernel in the process.
 """
 
 from __future__ import annotations
@@ -12,39 +13,21 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
+from hloreduce.codegen.cpu.ffi import API_VERSION, OFFSETS
+
 LAUNCH = "hloreduce_launch"
 
-API_VERSION = 0, 3
-
-#: Where `xla/ffi/api/c_api.h` puts the fields that we use, in bytes.
-OFFSETS = {
-    "CallFrame.extension_start": 8,
-    "CallFrame.api": 16,
-    "CallFrame.ctx": 24,
-    "CallFrame.args.size": 56,
-    "CallFrame.args.args": 72,
-    "CallFrame.rets.size": 96,
-    "CallFrame.rets.rets": 112,
-    "Buffer.data": 24,
-    "Metadata_Extension.metadata": 24,
-    "Metadata.api_version.struct_size": 8,
-    "Metadata.api_version.major_version": 24,
-    "Metadata.api_version.minor_version": 28,
-    "Api.XLA_FFI_Error_Create": 48,
-    "Api.XLA_FFI_Error_Destroy": 64,
-    "Api.XLA_FFI_ThreadPool_Schedule": 136,
-    "Api.XLA_FFI_ThreadPool_NumThreads": 144,
-}
-
-# XLA's threads flush subnormals to zero. These turn that off and back on.
+# XLA's threads flush subnormals to zero. These choose whether to, and go back to the old mode.
 _FLOAT_MODES = {
     "x86_64": """
-define internal i64 @keep_subnormals() {
+define internal i64 @choose_subnormals(i64 %flushes) {
   %slot = alloca i32
   call void @llvm.x86.sse.stmxcsr(ptr %slot)
   %mode = load i32, ptr %slot
   %old = zext i32 %mode to i64
-  %new = and i64 %old, -32833
+  %kept = and i64 %old, -32833
+  %flush = mul i64 %flushes, 32832
+  %new = or i64 %kept, %flush
   call void @set_float_mode(i64 %new)
   ret i64 %old
 }
@@ -56,9 +39,11 @@ define internal void @set_float_mode(i64 %wide) {
   ret void
 }""",
     "aarch64": """
-define internal i64 @keep_subnormals() {
+define internal i64 @choose_subnormals(i64 %flushes) {
   %old = call i64 @llvm.aarch64.get.fpcr()
-  %new = and i64 %old, -17301505
+  %kept = and i64 %old, -17301505
+  %flush = mul i64 %flushes, 16777216
+  %new = or i64 %kept, %flush
   call void @set_float_mode(i64 %new)
   ret i64 %old
 }
@@ -81,29 +66,28 @@ def launcher_llvm(architecture: str) -> str:
     """The module that defines `LAUNCH`."""
     names = {name.replace(".", "_"): offset for name, offset in OFFSETS.items()}
     template = Template(Path(__file__).with_name("launcher.ll").read_text(encoding="utf-8"))
-    return (
-        template.substitute(names, launch=LAUNCH, major=API_VERSION[0], minor=API_VERSION[1])
-        + _FLOAT_MODES[architecture]
+    return template.substitute(names, launch=LAUNCH, major=API_VERSION[0], minor=API_VERSION[1]) + float_modes_llvm(
+        architecture
     )
 
 
-def handler_llvm(phases: Sequence[Phase], scratch_bytes: int) -> str:
+def float_modes_llvm(architecture: str) -> str:
+    return _FLOAT_MODES[architecture]
+
+
+def handler_llvm(phases: Sequence[Phase], scratch_bytes: int, local_bytes: int, *, flushes: bool) -> str:
     """The function `handler`, which XLA calls: it hands a kernel's phases to the launcher."""
-    rows = [f"{{ptr, i64, i64}} {{ptr @{p.function}, i64 {p.units}, i64 {p.grain}}}" for p in phases]
-    return f"""@phases = private constant [{len(rows)} x {{ptr, i64, i64}}] [{", ".join(rows)}]
-declare ptr @{LAUNCH}(ptr, ptr, i64, i64)
+    type_, shared = "{ptr, i64, i64, i64, i64}", f"i64 {local_bytes}, i64 {int(flushes)}"
+    rows = [f"{type_} {{ptr @{p.function}, i64 {p.units}, i64 {p.grain}, {shared}}}" for p in phases]
+    return f"""@phases = private constant [{len(rows)} x {type_}] [{", ".join(rows)}]
+declare ptr @{LAUNCH}(ptr, ptr, i64, i64, i64)
 define ptr @handler(ptr %frame) nounwind {{
-  %error = tail call ptr @{LAUNCH}(ptr %frame, ptr @phases, i64 {len(rows)}, i64 {scratch_bytes})
+  %error = tail call ptr @{LAUNCH}(ptr %frame, ptr @phases, i64 {len(rows)}, i64 {scratch_bytes}, i64 {local_bytes})
   ret ptr %error
 }}"""
 
 
-def ffi_problem(include_dir: str) -> str | None:
-    """Why the FFI of the jaxlib whose headers are in `include_dir` cannot be trusted with our handlers, if so."""
-    header = Path(include_dir, "xla", "ffi", "api", "c_api.h")
-    found = header.is_file() and re.search(r"#define XLA_FFI_API_MAJOR (\d+)", header.read_text(encoding="utf-8"))
-    if not found:
-        return "this jaxlib does not say which version of the XLA FFI it has"
-    if int(found[1]) != API_VERSION[0]:
-        return f"this jaxlib has version {found[1]} of the XLA FFI, and kernels are made for version {API_VERSION[0]}"
-    return None
+def memory_needed(kernel: str) -> int:
+    """The bytes of scratch and of local memory that the `handler` in a kernel's LLVM IR asks for."""
+    (call,) = re.findall(rf"call ptr @{LAUNCH}\(.*, i64 (\d+), i64 (\d+)\)", kernel)
+    return sum(map(int, call))

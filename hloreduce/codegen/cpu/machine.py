@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
-
-from hloreduce.codegen.cpu.launcher import LAUNCH, launcher_llvm
-from hloreduce.codegen.llvm import Traits
+from hloreduce.codegen.cpu.launcher import ARCHITECTURES, LAUNCH, launcher_llvm
+from hloreduce.codegen.llvm.code import Traits
 from hloreduce.ir.diagnostics import Error
+
+with contextlib.suppress(ImportError, OSError):  # `host_problem` then says why, and nothing here is called
+    import llvmlite.binding as llvm
 
 #: The levels that `HLOREDUCE_CPU` may name, each with a feature that the host has only if it reaches that level.
 _LEVELS = {"x86-64-v2": "sse4.2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
@@ -27,11 +31,12 @@ class Target:
     triple: str
     cpu: str
     features: str = ""
+    standalone: bool = False  # whether the code is for another program, and so is never loaded here
 
     @staticmethod
     def host() -> Target:
-        """This machine, held to the level that `HLOREDUCE_CPU` names if that is set."""
-        return _host(os.environ.get("HLOREDUCE_CPU", ""))
+        """This machine, held to the level that `HLOREDUCE_CPU` names if that is set. See also `ahead_of_time`."""
+        return _AHEAD.get() or _host(os.environ.get("HLOREDUCE_CPU", ""))
 
     @property
     def architecture(self) -> str:
@@ -45,9 +50,33 @@ class Target:
     @property
     def traits(self) -> Traits:
         is_x86 = self.architecture == "x86_64"
+        is_zen = self.cpu.startswith("znver")
         is_wide = "+avx512f" in self.features.split(",") or self.cpu == "x86-64-v4"
         registers = Traits(64, 32, mask_registers=True) if is_wide else Traits(32, 16) if is_x86 else Traits(16, 32)
-        return registers._replace(fast_subnormals=self.cpu.startswith("znver"), huge_pages="linux" in self.triple)
+        huge_pages = "linux" in self.triple and not self.standalone
+        return registers._replace(fast_subnormals=is_zen, streaming_stores=is_zen, huge_pages=huge_pages)
+
+
+_AHEAD: ContextVar[Target | None] = ContextVar("ahead", default=None)
+_SOURCES: dict[str, str] = {}
+
+
+@contextlib.contextmanager
+def ahead_of_time(target: Target) -> Iterator[Target]:
+    """Within the block, `target` stands for the host, and `load` only keeps each kernel for `source_of`."""
+    token = _AHEAD.set(replace(target, standalone=True))
+    try:
+        yield Target.host()
+    finally:
+        _AHEAD.reset(token)
+
+
+def is_ahead_of_time() -> bool:
+    return _AHEAD.get() is not None
+
+
+def source_of(name: str) -> str:
+    return _SOURCES[name]
 
 
 @functools.cache
@@ -70,9 +99,9 @@ def _target_machine(target: Target) -> Any:
     )
 
 
-def _parse(text: str, target: Target) -> Any:
+def _parse(text: str, target: Target, context: Any = None) -> Any:
     # A context of its own, since a context never frees the constants and types made in it.
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple = target.triple
     module.verify()
     return module
@@ -83,29 +112,100 @@ def assembly(text: str, target: Target) -> str:
         return str(_target_machine(target).emit_assembly(_parse(text, target)))
 
 
+def _joined(text: str, kernels: Mapping[str, str], target: Target) -> Any:
+    """One module of `text` and the kernels, in which each `handler` has its kernel's name."""
+    context = llvm.create_context()
+    module = _parse(text, target, context)
+    for name, source in kernels.items():
+        kernel = _parse(source, target, context)
+        kernel.get_function("handler").name = name
+        module.link_in(kernel)
+    return module
+
+
+def listing(kernels: Mapping[str, str], target: Target, *, assembly: bool) -> str:
+    with _LOCK:
+        module = _joined("", kernels, target)
+        return str(_target_machine(target).emit_assembly(module) if assembly else module)
+
+
+def exported_object(text: str, kernels: Mapping[str, str], target: Target, symbol: str) -> bytes:
+    """An object file that defines one `symbol`: the function `entry` of `text`."""
+    with _LOCK:
+        module = _joined(text, kernels, target)
+        for function in module.functions:
+            if not function.is_declaration and function.name != "entry":
+                function.linkage, function.name = "internal", f"{function.name}.local"
+        module.get_function("entry").name = symbol
+        return bytes(_target_machine(target).emit_object(module))
+
+
 @functools.cache
 def _linker() -> Any:
     return llvm.create_lljit_compiler(_target_machine(_host("")), use_jit_link=True)
 
 
-def _link(text: str, target: Target, name: str, symbol: str, imports: dict[str, int]) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(_target_machine(target).emit_object(_parse(text, target)))
+def _object(text: str, target: Target) -> bytes:
+    return bytes(_target_machine(target).emit_object(_parse(text, target)))
+
+
+def object_file(text: str, target: Target) -> bytes:
+    with _LOCK:
+        return _object(text, target)
+
+
+def _link(code: bytes, name: str, symbol: str, imports: dict[str, int]) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code)
     for imported, address in imports.items():
         builder.import_symbol(imported, address)
     return builder.add_current_process().export_symbol(symbol).link(_linker(), name)
 
 
-@functools.cache
-def _launcher() -> Any:
-    return _link(launcher_llvm(_host("").architecture), _host(""), LAUNCH, LAUNCH, {})
-
-
-_LOADED: dict[str, Any] = {}  # XLA cannot forget a handler, so its code stays for good
-
-
-def load(text: str, target: Target, name: str) -> int:
-    """The address of the function `handler` of a kernel's module. `name` must tell the module from all others."""
+def loading_problem() -> str | None:
+    """Why no kernel can be loaded, if so. Tries each step on an empty function, and raises what llvmlite raises."""
+    target = _host("")
+    if target.architecture not in ARCHITECTURES:
+        return f"no code is generated for {target.architecture} CPUs"
     with _LOCK:
+        code = _object("define void @trial() { ret void }", target)
+        _link(code, f"trial_{os.urandom(4).hex()}", "trial", {})["trial"]
+    return None
+
+
+class Code(NamedTuple):
+    """All that another process needs to load a kernel: two object files."""
+
+    kernel: bytes
+    launcher: bytes
+
+
+@functools.cache
+def _launcher(target: Target) -> bytes:
+    return _object(launcher_llvm(target.architecture), target)
+
+
+_LOADED: dict[str, tuple[Code, Any]] = {}  # XLA cannot forget a handler, so its code stays for good
+
+
+def load(emit: Callable[[], str], target: Target, name: str) -> int:
+    """The address of the function `handler` of the module that `emit` gives. `name` must tell it from all others."""
+    if target.standalone:
+        _SOURCES[name] = emit()
+        return 0
+    with _LOCK:
+        code = object_code(name) or Code(_object(emit(), target), _launcher(target))
+    return load_object(name, code)
+
+
+def load_object(name: str, code: Code) -> int:
+    """`load`, for what `object_code` gave. The first launcher serves every kernel."""
+    with _LOCK:
+        if LAUNCH not in _LOADED:
+            _LOADED[LAUNCH] = code, _link(code.launcher, LAUNCH, LAUNCH, {})
         if name not in _LOADED:
-            _LOADED[name] = _link(text, target, name, "handler", {LAUNCH: _launcher()[LAUNCH]})
-        return int(_LOADED[name]["handler"])
+            _LOADED[name] = code, _link(code.kernel, name, "handler", {LAUNCH: _LOADED[LAUNCH][1][LAUNCH]})
+        return int(_LOADED[name][1]["handler"])
+
+
+def object_code(name: str) -> Code | None:
+    return _LOADED[name][0] if name in _LOADED else None

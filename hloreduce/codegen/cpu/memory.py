@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
-from hloreduce.codegen.conversion import memory_scalar
-from hloreduce.codegen.llvm import POINTER, VOID, Code, Index, Type, Var, constant, vector
+from hloreduce.codegen.llvm.code import POINTER, VOID, Code, Index, Type, Var, Vars, constant, vector
+from hloreduce.codegen.llvm.conversion import memory_scalar
 from hloreduce.ir.types import I1, ElementType
 
 #: The offset of each lane, in elements; None marks a lane whose value does not matter.
 Offsets: TypeAlias = Sequence[int | None]
+
+LINE_BYTES = 64
 
 _MOST_PIECES = 12  # a vector spread over more loads than this is gathered
 
@@ -39,6 +42,16 @@ class Memory:
             value = self.code.pure(value.type, f"freeze {value}", value)  # an unused lane must not make a division trap
         return self.code.compare("ne", value, 0) if self.element == I1 else value
 
+    def gather(self, indices: Var) -> Var:
+        """The elements at a vector of i64 indices."""
+        code, type_ = self.code, Type(self.scalar, indices.type.lanes)
+        addresses = code.pure(
+            type_.of("ptr"), f"getelementptr {self.scalar}, {self.pointer}, {indices}", self.pointer, indices
+        )
+        operands = addresses, constant(type_.of("i1"), 1), constant(type_, 0)
+        value = code.call(type_, f"llvm.masked.gather.{type_.suffix}.v{type_.lanes}p0", *operands, pure=self.constant)
+        return code.compare("ne", value, 0) if self.element == I1 else value
+
     def store(self, value: Var, offsets: Offsets) -> None:
         code = self.code
         value = code.cast("zext", value, "i8") if self.element == I1 else value
@@ -55,9 +68,24 @@ class Memory:
             for start in starts:
                 code.effect(VOID, f"store {code.part(value, start, lanes)}, {self._address(used[0] + start)}, align 1")
 
-    def prefetch(self, index: int, level: int) -> None:
+    def stream(self, values: Sequence[Var]) -> None:
+        """Store vectors end to end. If they fill whole lines, those go to memory without first being read from it."""
+        code = self.code
+        values = [code.cast("zext", value, "i8") if self.element == I1 else value for value in values]
+
+        def store(suffix: str, nothing: Vars) -> Vars:
+            for number, value in enumerate(values):
+                code.effect(VOID, f"store {value}, {self._address(number * value.type.lanes)}, {suffix}")
+            return nothing
+
+        place = code.binary("and", code.cast("ptrtoint", self.pointer, "i64"), LINE_BYTES - 1)
+        alignment = min(LINE_BYTES, values[0].type.lanes * self.element.dtype.itemsize)
+        code.when(code.compare("eq", place, 0), [], partial(store, f"align {alignment}, !nontemporal !{{i32 1}}"))
+        code.when(code.compare("ne", place, 0), [], partial(store, "align 1"))
+
+    def prefetch(self, index: int, level: int, *, writing: bool = False) -> None:
         """Ask for the line of element `index`, which need not exist, in cache number `level`."""
-        hints = (constant(Type("i32"), hint) for hint in (0, 4 - level, 1))
+        hints = (constant(Type("i32"), hint) for hint in (writing, 4 - level, 1))
         self.code.call(VOID, "llvm.prefetch.p0", self._address(index), *hints)
 
     def _load(self, offsets: Offsets, span: range | None) -> Var:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from hloreduce.codegen import transcendental
+from hloreduce.codegen.llvm.functions import function_of
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.ops import OPS
-from hloreduce.ir.reduction import INDEX, Order, Stage, View
+from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.types import Kind
+from hloreduce.ir.views import INDEX, View
 
 #: An 8-bit step number, and a 16-bit sum of 8-bit values, both last this many steps.
 MOST_STEPS = 256
 
 _HOLDS_IN_ORDER = {"LT": True, "LE": True, "NE": True, "GT": False, "GE": False, "EQ": False}
-_NEVER_ROUNDS = {"select", "maximum", "minimum", "clamp", "abs", "negate", "constant", "bitcast_convert"}
 
 
 @dataclass(frozen=True)
@@ -62,26 +61,19 @@ def part_bytes(stage: Stage, parts: Mapping[int, Position | ByteSum]) -> list[in
     ]
 
 
-def rounds(stage: Stage) -> bool:
-    """Whether the bits of the result may depend on the tree."""
-    return any(
-        op.result.element.kind is Kind.FLOAT and op.name.partition(".")[2] not in _NEVER_ROUNDS
-        for op in stage.combine.ops
-    )
-
-
 def cost(region: Region) -> int:
     """Roughly how many instructions one vector takes."""
-    return sum(map(_op_cost, region.ops))
+    producers = region.producers()
+    return sum(op_cost(op, producers) for op in region.ops)
 
 
-def _op_cost(op: Op) -> int:
+def op_cost(op: Op, producers: Mapping[Value, Op]) -> int:
     name, element = op.name.partition(".")[2], op.result.element
-    if name in transcendental.FUNCTIONS:
-        return 60 if element.bits == 64 else 28
-    if name in ("divide", "remainder") and element.kind in Kind.INTEGER:
-        return 60
-    return 10 if OPS[op.name].libm else int(name != "constant")
+    if function := function_of(op, producers):
+        return function.cost * (2 if element.bits == 64 else 1)
+    if name in ("divide", "remainder", "power") and element.kind in Kind.INTEGER:
+        return 60 if name == "power" or element.bits > 32 else 12
+    return int(name != "constant")
 
 
 def _own_ops(combine: Region, number: int) -> tuple[Op, list[Op]] | None:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hloreduce.ir.nodes import Op
-from hloreduce.ir.reduction import INDEX, LOAD, Order, Reduction, View
+from hloreduce.ir.indexing import LOOKUP
+from hloreduce.ir.nodes import Op, Region
+from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.rewrite import prune
+from hloreduce.ir.views import INDEX, LOAD, View
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """`strides` has an entry for each view that moves along the axis."""
+    """One or more axes of the box, outermost first, which the views that matter walk as one."""
 
     size: int
-    strides: dict[View, int]
+    numbers: tuple[int, ...] = ()
 
     def stride(self, view: View) -> int:
-        return self.strides.get(view, 0)
+        return view.strides[self.numbers[-1]] if self.numbers else 0
 
 
 class Stream(NamedTuple):
@@ -34,7 +37,8 @@ class Stream(NamedTuple):
 class Nest:
     """The kept and the reduced axes, outermost first, without those of size 0 or 1.
 
-    `streams` start with the one that touches most memory, whose strides set the order.
+    `streams` start with the one that touches most memory, whose strides set the order. With no stages there are no
+    axes here: *emit* orders its own.
     """
 
     kept: tuple[Axis, ...]
@@ -47,18 +51,20 @@ class Nest:
     def of(reduction: Reduction) -> Nest:
         sizes = reduction.sizes
         output = View.row_major(sizes, reduction.kept)
-        views = {output} | {View.of(op) for r in reduction.regions for op in r.ops if op.name in (LOAD, INDEX)}
+        views = {output} | views_in(region for stage in reduction.stages for region in stage.regions)
+        in_emit = {View.row_major(sizes)} | views_in([reduction.emit]) if reduction.emit else set()
         loads = [op for stage in reduction.stages for op in stage.map.ops if op.name == LOAD]
         distinct = {(op.operands[0], View.of(op)): _stream(op, sizes) for op in loads}
+        distinct |= {(op.result, output): each for stage in reduction.stages for op, each in _lookups(stage.map, sizes)}
         streams = tuple(sorted(distinct.values(), key=lambda stream: -stream.nbytes))
-        order = max((stage.order for stage in reduction.stages), key=list(Order).index)
+        order = max((stage.order for stage in reduction.stages), key=list(Order).index, default=Order.ANY)
 
-        def axes(numbers: Iterable[int], *, sort: bool) -> tuple[Axis, ...]:
-            found = [Axis(sizes[n], {view: view.strides[n] for view in views}) for n in numbers if sizes[n] > 1]
-            return _merge(sorted(found, key=lambda axis: -spacing(axis, streams)) if sort else found)
+        def axes(numbers: Iterable[int], walking: set[View], *, sort: bool) -> tuple[Axis, ...]:
+            found = [Axis(sizes[n], (n,)) for n in numbers if sizes[n] > 1]
+            return merge(sorted(found, key=lambda axis: -spacing(axis, streams)) if sort else found, walking)
 
-        kept = axes(reduction.kept, sort=True)
-        reduced = axes(reduction.dimensions, sort=order is Order.ANY) if reduction.length else ()
+        kept = axes(reduction.kept, views | in_emit, sort=True) if reduction.stages else ()
+        reduced = axes(reduction.dimensions, views, sort=order is Order.ANY) if reduction.length else ()
         return Nest(kept, reduced, streams, output, order)
 
     @property
@@ -81,11 +87,34 @@ def _stream(load: Op, sizes: tuple[int, ...]) -> Stream:
     return Stream(view, itemsize, touched * itemsize)
 
 
-def _merge(axes: Iterable[Axis]) -> tuple[Axis, ...]:
-    """Join each pair of neighbours that every view walks as one."""
+def _lookups(region: Region, sizes: tuple[int, ...]) -> Iterator[tuple[Op, Stream]]:
+    """Each lookup, as though it took the rows of its table in order."""
+    for op in (op for op in region.ops if op.name == LOOKUP):
+        column, itemsize = View.of(region.producers()[op.operands[2]]), op.result.tensor.nbytes
+        rows = [view.strides for view in views_in([prune(Region((), region.ops, op.operands[1:2]))])]
+        by_axis = zip(column.strides, *rows, strict=True)
+        strides = tuple(own + op.attributes["step"] * sum(others) for own, *others in by_axis)
+        touched = math.prod(size for size, stride in zip(sizes, strides, strict=True) if stride)
+        yield op, Stream(View(0, strides), itemsize, touched * itemsize)
+
+
+def views_in(regions: Iterable[Region]) -> set[View]:
+    return {View.of(op) for region in regions for op in region.ops if op.name in (LOAD, INDEX)}
+
+
+def merge_kept(reduction: Reduction, numbers: Iterable[int]) -> tuple[Axis, ...]:
+    """Some axes of a reduction that keeps all, in the order of its results and as few as can be."""
+    sizes = reduction.sizes
+    views = views_in(reduction.regions) | {View.row_major(sizes)}
+    return merge((Axis(sizes[number], (number,)) for number in numbers if sizes[number] > 1), views)
+
+
+def merge(axes: Iterable[Axis], views: Collection[View]) -> tuple[Axis, ...]:
+    """Make one of each pair of neighbours that every view walks as one."""
     merged: list[Axis] = []
     for axis in axes:
-        if merged and all(merged[-1].stride(view) == stride * axis.size for view, stride in axis.strides.items()):
-            axis = Axis(merged.pop().size * axis.size, axis.strides)
+        if merged and all(merged[-1].stride(view) == axis.stride(view) * axis.size for view in views):
+            outer = merged.pop()
+            axis = Axis(outer.size * axis.size, outer.numbers + axis.numbers)
         merged.append(axis)
     return tuple(merged)

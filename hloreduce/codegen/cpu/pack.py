@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
-from hloreduce.codegen.conversion import register_scalar
-from hloreduce.codegen.cpu.memory import Memory, Offsets
-from hloreduce.codegen.cpu.nest import Axis
-from hloreduce.codegen.elementwise import emit_region
-from hloreduce.codegen.llvm import Code, Index, Var, Vars, as_var, vector
+from hloreduce.codegen.cpu.memory import LINE_BYTES, Memory, Offsets
+from hloreduce.codegen.cpu.nest import Axis, views_in
+from hloreduce.codegen.cpu.schedule import UNCACHED_BYTES
+from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var, vector
+from hloreduce.codegen.llvm.conversion import register_scalar
+from hloreduce.codegen.llvm.elementwise import emit_region
+from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.reduction import INDEX, View
+from hloreduce.ir.rewrite import prune
+from hloreduce.ir.types import Kind
+from hloreduce.ir.views import INDEX, LOAD, View
 
 #: A point, as moves along axes, the outermost loop's first.
 Point: TypeAlias = tuple[tuple[Axis, Index], ...]
@@ -52,12 +56,16 @@ class Pack:
         return (self.count - 1) * self.axis.stride(view) + (self.inner.size - 1) * self.inner.stride(view)
 
 
+ONE_POINT = Pack(Axis(1), 1, Axis(1), 1)
+
+
 @dataclass(frozen=True)
 class Reader:
-    """Evaluates regions that load from `sources`."""
+    """Evaluates regions that load from `sources`. Each of the `saved` scalars is also stored, through a view."""
 
     code: Code
     sources: Mapping[Value, Memory]
+    saved: Mapping[Value, tuple[Memory, View]] = field(default_factory=dict)
 
     def locate(self, view: View, point: Point) -> tuple[Index, int]:
         """The value of `view` at `point`, as a part that varies and a part that is known."""
@@ -81,14 +89,58 @@ class Reader:
 
         `turn` is a further move along an axis that is unrolled, so that its turns can share their loads.
         """
-        return [
-            emit_region(self.code, region, values, pack.lanes, partial(self._read, pack, start, point, turn))
-            for start, values in zip(pack.starts, arguments, strict=True)
-        ]
+        saved = [op.result for op in region.ops if op.result in self.saved]
+        whole, results = replace(region, returns=(*saved, *region.returns)), []
+        lookups = [op for op in region.ops if op.name == LOOKUP]
+        for start, values in zip(pack.starts, arguments, strict=True):
+            known = {op.result: self._look_up(region, op, pack, start, point, turn) for op in lookups}
+            read = partial(self._read, pack, start, point, turn)
+            returned = emit_region(self.code, whole, values, pack.lanes, read, known)
+            for value, vector_ in zip(saved, returned, strict=False):
+                self.store(*self.saved[value], vector_, pack, start, point)
+            results.append(returned[len(saved) :])
+        return results
+
+    def prefetch(self, region: Region, pack: Pack, point: Point) -> None:
+        """Ask for what `region` would load from large tensors at a pack. Only with a lookup must that exist."""
+        for op in region.ops:
+            if op.name in (LOAD, LOOKUP) and op.operands[0].tensor.nbytes >= UNCACHED_BYTES:
+                memory, line = self.sources[op.operands[0]], LINE_BYTES // op.result.tensor.nbytes
+                view = View.of(op if op.name == LOAD else region.producers()[op.operands[2]])
+                if op.name == LOOKUP:
+                    memory = memory.at(self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, None)))
+                for offset in range(0, pack.extent(view) + 1, line) if pack.extent(view) < 8 * pack.size else ():
+                    self.memory(memory, view, point).prefetch(offset, level=1)
+
+    def store(self, memory: Memory, view: View, value: Var, pack: Pack, start: int, point: Point) -> None:
+        self.memory(memory, view, point).store(value, pack.view_offsets(start, view))
+
+    def _row(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None) -> Var:
+        """Where the rows of a lookup start."""
+        code, cone = self.code, prune(Region((), region.ops, op.operands[1:2]))
+        (row,) = emit_region(code, cone, (), pack.lanes, partial(self._read, pack, start, point, turn))
+        row = code.intrinsic("smax", row, 0) if op.operands[1].element.kind is Kind.SIGNED else row
+        return code.binary(
+            "mul", code.intrinsic("umin", code.resize(row, "i64"), op.attributes["last"]), op.attributes["step"]
+        )
+
+    def _look_up(
+        self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None
+    ) -> Var:
+        """Lanes that share their row are a plain load from it."""
+        table, column = self.sources[op.operands[0]], region.producers()[op.operands[2]]
+        if any(pack.extent(view) for view in views_in([prune(Region((), region.ops, op.operands[1:2]))])):
+            rows = self._row(region, op, pack, start, point, turn)
+            return table.gather(self.code.binary("add", rows, self._read(pack, start, point, turn, column)))
+        point = (*point, turn) if turn else point
+        row, view = self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, None)), View.of(column)
+        return self.memory(table.at(row), view, point).load(
+            pack.view_offsets(start, view), range(pack.extent(view) + 1)
+        )
 
     def _read(self, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None, op: Op) -> Var:
         code, view = self.code, View.of(op)
-        axis, number = turn or (Axis(1, {}), 0)
+        axis, number = turn or (Axis(1), 0)
         shift, reach = number * axis.stride(view), (axis.size - 1) * axis.stride(view)
         offsets = [None if offset is None else offset + shift for offset in pack.view_offsets(start, view)]
         if op.name == INDEX:

@@ -4,27 +4,38 @@ A kernel loads a *pack* of vectors at a time: `strip` kept points, by `step` red
 short kept axis. It combines a *block* of packs in registers, and the blocks in a balanced tree. The strips of one
 *tile* go through each block together, and through all stages before the next tile starts.
 
+*emit* then goes over the tile once more, or with chunks is a phase of its own.
+
 `step` and `block` fix the tree. Where a stage rounds, they follow from the shape alone, and for rows from the reduced
-sizes alone. All else may follow the machine.
+sizes and the map alone. All else may follow the machine.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from hloreduce.codegen.cpu import narrowing
 from hloreduce.codegen.cpu.nest import Axis, Nest, spacing
+from hloreduce.codegen.cpu.stash import find_stashed
+from hloreduce.ir.nodes import Region
+from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.views import LOAD, View
 
 LANES = 16  # on every CPU: LLVM splits a vector that the registers cannot hold
 
 SHORT_AXIS = 12  # a reduced axis up to this size is unrolled, not spread over lanes
+UNCACHED_BYTES = 1 << 20  # a smaller tensor gains nothing from prefetching
 UNROLL_COST = 480  # the most instructions in an unrolled loop
 
 _MOST_VECTORS = 7  # in a pack that spans a short kept axis
 _CHAIN = 32  # the most roundings one after another, before the tree takes over
+_FEW_TERMS = 4
 _STREAMS = 8  # distant rows read side by side
 _PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
 _PAGE_BYTES = 4 << 10
@@ -34,13 +45,15 @@ _SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
 _STACK_BYTES = 256 << 10
 _TASK_BYTES = 128 << 10
 _THREADED_BYTES = 1 << 20  # below this, waking a thread takes longer than the work
+_STASH_BYTES = 640 << 10
+_RARE = "pieces", "stash"
 
 
 @dataclass(frozen=True)
 class Schedule:
     """The choices that the emitter obeys. Counts are of points unless they say otherwise."""
 
-    layout: str  # "rows": lanes run along a reduced axis; "columns": along a kept one
+    layout: str  # "rows": lanes run along a reduced axis; "columns": along a kept one; "points": no stages
     lanes: int
     inner: int  # the size of the innermost kept axis if every pack spans it, else 1
     unroll: int  # the size of the innermost reduced axis if each lane walks it, else 1
@@ -52,11 +65,14 @@ class Schedule:
     grain: int = 0  # units in a task; 0 if the calling thread does them all
     prefetch: int = 0  # bytes ahead
     next_tile: bool = False  # whether the last of several stages prefetches the next tile
+    pieces: int = 0  # about how many units of work a tile's emit is cut into; 0 if it follows the stages at once
+    stash: int = 0  # how many expensive values are stored for the later passes over a tile
 
     def __str__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         values |= {"block": "x".join(map(str, self.block)), "next_tile": int(self.next_tile)}
-        return " ".join([self.layout, *(f"{name}={value}" for name, value in values.items())])
+        shown = ("lanes", "pieces") if self.layout == "points" else [n for n in values if values[n] or n not in _RARE]
+        return " ".join([self.layout, *(f"{name}={values[name]}" for name in shown)])
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,7 @@ class Loops:
         kept, reduced = list(nest.kept), list(nest.reduced)
 
         def take(axes: list[Axis], wanted: bool = True) -> Axis:
-            return axes.pop() if axes and wanted else Axis(1, {})
+            return axes.pop() if axes and wanted else Axis(1)
 
         innermost, unrolled = take(kept, inner), take(reduced, unroll)
         across, along, middle = take(kept), take(reduced), take(reduced)
@@ -91,6 +107,17 @@ class Loops:
         counts = ceil_div(self.middle.size, block[0]), max(1, ceil_div(self.along.size // step, block[1]))
         return [*(axis.size for axis in self.outer_reduced), *counts]
 
+    def tile_view(self, sizes: Sequence[int], schedule: Schedule, *, reduced: bool) -> View:
+        """Counts the kept points of a tile, or with `reduced` all of its points, in the order of the packs."""
+        nest = [*self.outer_reduced, self.middle, self.along, self.unrolled] * reduced
+        across = [(self.across.numbers[-1], schedule.tile)] if self.across.numbers else []
+        within = [(number, sizes[number]) for axis in nest for number in axis.numbers]
+        order = across + within if schedule.layout == "rows" else within + across
+        strides, step = [0] * len(sizes), 1
+        for number, size in reversed(order + [(number, sizes[number]) for number in self.inner.numbers]):
+            strides[number], step = step, step * size
+        return View(0, tuple(strides))
+
 
 @dataclass(frozen=True)
 class _Work:
@@ -98,11 +125,14 @@ class _Work:
 
     rounds: bool
     chained: bool
-    cost: int  # instructions for one vector, in the dearest stage
+    cost: int  # instructions for one vector, in the most expensive stage
     loop_bytes: int  # a lane's state in registers
     widest_bytes: int  # its widest part, or the main input's element if that is wider
     state_bytes: int  # a lane's state in memory
     itemsize: int
+    terms: int  # the most loads from one tensor in a map that move along a reduced axis
+    stash_bytes: int  # what one point would stash
+    emit_bytes: int  # the work of emit at one point, as the bytes that a plain sum would read in the same time
 
     @staticmethod
     def of(reduction: Reduction, nest: Nest) -> _Work:
@@ -110,14 +140,28 @@ class _Work:
         parts = [narrowing.part_bytes(stage, narrowing.narrow_parts(stage, reduction.sizes)) for stage in stages]
         itemsize = nest.streams[0].itemsize if nest.streams else 4
         return _Work(
-            rounds=any(map(narrowing.rounds, stages)),
-            chained=len(stages) > 1,
+            rounds=any(rounds(op) for stage in stages for op in stage.combine.ops),
+            chained=len(stages) + bool(reduction.emit) > 1,
             cost=max(1, *(narrowing.cost(stage.map) + narrowing.cost(stage.combine) for stage in stages)),
             loop_bytes=max(map(sum, parts)),
             widest_bytes=max(itemsize, *map(max, parts)),
             state_bytes=max(sum(part.type.nbytes for part in stage.identity) for stage in stages),
             itemsize=itemsize,
+            terms=max(_terms(stage.map, reduction.dimensions) for stage in stages),
+            stash_bytes=sum(each.first.tensor.nbytes for each in find_stashed(reduction)),
+            emit_bytes=_emit_bytes(reduction),
         )
+
+
+def _terms(map_: Region, reduced: Sequence[int]) -> int:
+    loads = (op for op in map_.ops if op.name == LOAD and any(View.of(op).strides[axis] for axis in reduced))
+    return max(Counter(op.operands[0] for op in loads).values(), default=0)
+
+
+def _emit_bytes(reduction: Reduction) -> int:
+    if reduction.emit is None:
+        return 0
+    return max(3 * sum(value.tensor.nbytes for value in reduction.emit.returns), narrowing.cost(reduction.emit) // 2)
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -131,13 +175,17 @@ def whole_vectors(inner: int, lanes: int) -> int:
 
 def plan(reduction: Reduction, register_bytes: int) -> Schedule:
     """The schedule for a CPU with `register_bytes` of vector registers in all."""
+    if not reduction.stages:
+        total = math.prod(reduction.sizes) * _emit_bytes(reduction)
+        pieces = _pieces(total) if total >= _THREADED_BYTES else 1
+        return Schedule("points", LANES, 1, 1, 1, 1, (1, 1), 1, grain=int(pieces > 1), pieces=pieces)
     nest = Nest.of(reduction)
     work = _Work.of(reduction, nest)
     rows, loops = _choose_layout(nest, work)
     schedule = (_rows if rows else _columns)(nest, loops, work, register_bytes)
     for refine in (_choose_tile, _share_out, _choose_prefetch):
         schedule = refine(nest, loops, work, schedule)
-    return schedule
+    return _choose_stash(reduction, loops, schedule)
 
 
 def _choose_layout(nest: Nest, work: _Work) -> tuple[bool, Loops]:
@@ -186,6 +234,8 @@ def _rows(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Schedul
     while 2 * step * inner <= vectors * lanes and 2 * step * least_steps <= length:
         step *= 2
     steps = (_CHAIN if work.rounds else narrowing.MOST_STEPS) // unroll
+    if work.terms > _FEW_TERMS:  # a thin product, whose one operand the rows of a tile should share in L1
+        steps = max(1, min(steps, _RUN_BYTES // (work.terms * work.itemsize * step * unroll)))
     middle = min(_STREAMS, steps // ceil_div(length, step), loops.middle.size)
     return Schedule("rows", lanes, inner, unroll, 1, step, (max(1, middle), steps), 1)
 
@@ -195,14 +245,20 @@ def _columns(nest: Nest, loops: Loops, work: _Work, register_bytes: int) -> Sche
     lanes = _lanes(work, width * inner)
     least = whole_vectors(inner, lanes)
     most = max(1, min(6, _most_vectors(work, lanes, unroll, register_bytes)) * lanes // (least * inner))
+    if work.chained and width * inner <= 4 * lanes and 4 * work.cost * unroll <= _PACK_COST:
+        most = max(most, 4 // inner)  # whole short rows, though the largest state of the chain may spill
     if loops.along.size == 1:
         most = 1  # nothing accumulates, so there is no latency to hide
-    steps = _CHAIN
+    steps, pitch = _CHAIN, spacing(loops.along, nest.streams) * work.itemsize
     if spacing(loops.along, nest.streams) > 8 * LANES:
         # A CPU follows distant rows best when each has load instructions of its own, so their loop must unroll.
         steps = _STREAMS * (4 if work.state_bytes >= 4 * work.itemsize and not work.rounds else 1)
+        # Rows a power of two apart share a set of the cache, which has no room for those of a second input.
+        if sum(stream.nbytes >= nest.points for stream in nest.streams) > 1 and pitch % (_PAGE_BYTES // 2) == 0:
+            steps //= 2
         steps = loops.along.size if loops.along.size <= 2 * _STREAMS else steps
         most = max(1, min(most, UNROLL_COST * lanes // (_STREAMS * work.cost * least * inner)))
+        most = 1 if work.loop_bytes >= 4 * work.itemsize >= 16 else most  # so wide a state hides latency by itself
     steps = max(1, steps // unroll)
     block = max(1, min(min(steps, _STREAMS) // loops.along.size, loops.middle.size)), steps
     needed = ceil_div(width, least)
@@ -223,6 +279,8 @@ def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> S
         tile = min(tile, _CACHE_BYTES // column_bytes)
     elif work.chained and ceil_div(4096, point_bytes) * column_bytes <= _SHARED_CACHE_BYTES:
         tile = min(tile, ceil_div(4096, point_bytes))
+    if rows and 0 < nest.length * work.stash_bytes <= _STASH_BYTES:
+        tile = min(tile, max(1, _CACHE_BYTES // (nest.length * work.stash_bytes)))
     if nest.length < 8 * _least_chunk(work, schedule):
         # Too few rows to share out, so the threads must share the columns.
         share = 0 if rows else nest.points // max(1, nest.length) * work.itemsize // (4 * (os.cpu_count() or 1))
@@ -249,7 +307,17 @@ def _least_chunk(work: _Work, schedule: Schedule) -> int:
 
 def _bytes(nest: Nest, work: _Work) -> int:
     """The work of the whole kernel, as the bytes that a plain sum would read in the same time."""
-    return nest.points * max(work.itemsize, work.cost // 2) + nest.points // nest.length * work.state_bytes
+    each = max(work.itemsize, work.cost // 2) + work.emit_bytes
+    return nest.points * each + nest.points // nest.length * work.state_bytes
+
+
+def grain_for(units: int, total: int) -> int:
+    """The units in a task, if all together take as long as a plain sum of `total` bytes. 0 if threads would not pay."""
+    return max(1, units // _pieces(total)) if total >= _THREADED_BYTES else 0
+
+
+def _pieces(total: int) -> int:
+    return max(1, min(total // _TASK_BYTES, 32 * (os.cpu_count() or 1)))
 
 
 def _task_bytes(nest: Nest, work: _Work) -> int:
@@ -269,7 +337,8 @@ def _share_out(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Sch
         chunk = 1 << (chunk - 1).bit_length()
         chunk = chunk if 2 * chunk <= blocks else 0
     units = tiles * (ceil_div(blocks, chunk) if chunk else 1)
-    return replace(schedule, chunk=chunk, grain=max(1, units * task // total))
+    pieces = ceil_div(_pieces(nest.points * work.emit_bytes), tiles) if chunk and work.emit_bytes else 0
+    return replace(schedule, chunk=chunk, grain=max(1, units * task // total), pieces=pieces)
 
 
 def _choose_prefetch(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> Schedule:
@@ -287,3 +356,16 @@ def _choose_prefetch(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) 
     from_memory = nest.points * work.itemsize > 8 * _SHARED_CACHE_BYTES
     next_tile = work.chained and not schedule.chunk and (in_l1 or from_memory or work.cost > 16)
     return replace(schedule, prefetch=prefetch, next_tile=next_tile)
+
+
+def _choose_stash(reduction: Reduction, loops: Loops, schedule: Schedule) -> Schedule:
+    """As many values as fit, if every pass finds them side by side."""
+    sizes = reduction.sizes
+    last = max((axis for axis, size in enumerate(sizes) if size > 1), default=None)
+    if schedule.chunk or schedule.unroll > 1 or last is None:
+        return schedule
+    if reduction.emit is not None and loops.tile_view(sizes, schedule, reduced=True).strides[last] != 1:
+        return schedule
+    points = reduction.length * schedule.tile * schedule.inner
+    totals = itertools.accumulate(points * each.first.tensor.nbytes for each in find_stashed(reduction))
+    return replace(schedule, stash=sum(total <= _STASH_BYTES for total in totals))

@@ -1,0 +1,72 @@
+"""What the kernels of segments and of selection share: single points and elements, and loops that may not run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from hloreduce.codegen.cpu.memory import Memory
+from hloreduce.codegen.cpu.nest import Axis
+from hloreduce.codegen.cpu.pack import ONE_POINT, Point, Reader
+from hloreduce.codegen.cpu.schedule import LANES, ceil_div
+from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, vector
+from hloreduce.ir.nodes import Region
+
+LANE_NUMBERS = vector("i32", range(LANES))
+
+
+def axes_of(sizes: Sequence[int], numbers: Iterable[int]) -> list[Axis]:
+    """These axes of the box, but for those of size 1. There is always one."""
+    return [Axis(sizes[number], (number,)) for number in numbers if sizes[number] > 1] or [Axis(1)]
+
+
+def point_number(code: Code, axes: Sequence[Axis], number: Index) -> Point:
+    return tuple(zip(axes, code.digits(number, [axis.size for axis in axes]), strict=True))
+
+
+def at_point(reader: Reader, region: Region, point: Point) -> Vars:
+    """What a region returns at one point, as vectors of one lane."""
+    return reader.evaluate(region, [()], ONE_POINT, point)[0]
+
+
+def read(memory: Memory, index: Index) -> Var:
+    """One element, as a scalar."""
+    type_ = Type(memory.scalar)
+    return memory.code.effect(type_, f"load {type_}, {memory.at(index).pointer}, align 1")
+
+
+def write(memory: Memory, index: Index, value: Var) -> None:
+    """A scalar, or a whole vector."""
+    memory.code.effect(Type("void"), f"store {value}, {memory.at(index).pointer}, align 1")
+
+
+def bits_of(code: Code, mask: Var) -> Var:
+    """An i64 with a bit for each lane."""
+    whole = Type(f"i{mask.type.lanes}")
+    return code.resize(code.pure(whole, f"bitcast {mask} to {whole}", mask), "i64")
+
+
+def spread(code: Code, index: Index) -> Var:
+    """An i32 in every lane."""
+    return code.splat(code.resize(as_var(index), "i32"), LANES)
+
+
+def only_if(code: Code, condition: Var, body: Callable[[], object]) -> None:
+    def run(nothing: Vars) -> Vars:
+        body()
+        return nothing
+
+    code.when(condition, [], run)
+
+
+def loop_while(code: Code, values: Vars, holds: Callable[[Vars], Var], body: Callable[[Vars], Vars]) -> Vars:
+    """`values = body(values)` for as long as `holds(values)`, which may be never."""
+
+    def turn(current: Vars) -> tuple[Vars, Var]:
+        return (following := body(current)), holds(following)
+
+    return code.when(holds(values), values, lambda first: code.repeat(first, turn))
+
+
+def in_lines(size: int) -> int:
+    """`size`, up to a multiple of 64."""
+    return ceil_div(size, 64) * 64

@@ -1,0 +1,1 @@
+"""Scalar regions as LLVM IR, for any machine."""

@@ -1,0 +1,31 @@
+"""Holding a part of a state in a form that is faster to combine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hloreduce.ir.nodes import Module
+from hloreduce.ir.reduction import Reduction, rewrite_reductions
+from hloreduce.passes.encode.narrow_sums import narrow_sum
+from hloreduce.passes.encode.order_keys import order_key
+from hloreduce.passes.encode.pack_indices import packed_index
+from hloreduce.passes.encode.recode import Rule, recode
+
+#: Each is a pass by this name. A CPU kernel gets all, in this order.
+ENCODINGS: dict[str, tuple[Rule, str]] = {
+    "order-keys": (order_key, "take float maxima and minima as integer ones, on keys that keep the order"),
+    "pack-indices": (packed_index, "take an argmax over short rows as a maximum of value and index in one word"),
+    "narrow-sums": (narrow_sum, "add a few bytes in 16 bits, and widen only their sum"),
+}
+
+
+def encode(reduction: Reduction, *rules: Rule) -> Reduction:
+    """`reduction` after these rules, or after all."""
+    for rule in rules or [rule for rule, _ in ENCODINGS.values()]:
+        reduction = replace(reduction, stages=tuple(recode(stage, reduction, rule) for stage in reduction.stages))
+    return reduction
+
+
+def encoding_pass(rule: Rule) -> Callable[[Module], Module]:
+    return lambda module: rewrite_reductions(module, lambda reduction, b: encode(reduction, rule).build(b))

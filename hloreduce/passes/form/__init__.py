@@ -1,0 +1,1 @@
+"""From StableHLO's reductions to the normal form."""

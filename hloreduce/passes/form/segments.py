@@ -1,0 +1,202 @@
+"""The `form-segments` pass: a `scatter` whose body is one monoid becomes a `hloreduce.segments`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from hloreduce.ir.attributes import Attributes
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
+from hloreduce.ir.layouts import is_layout
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.reduction import Order, Stage
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.segments import Segments
+from hloreduce.ir.types import F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
+from hloreduce.ir.verifier_walks import MOST_PLACES
+from hloreduce.ir.views import View
+from hloreduce.library.combiners import simple_monoid
+from hloreduce.library.exact.complex import ComplexSum
+from hloreduce.library.exact.fixed import FixedPointSum
+from hloreduce.library.exact.formats import FORMATS
+from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
+
+_LEAST_POINTS = 1024
+_SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
+_LONG_SUM = 1 << 23  # XLA's f32 sum stalls at 2^24 equal terms
+_CACHED_ELEMENTS = 1 << 15
+_LONG_ROW, _LONG_GATHERED_ROW = 64, 8
+_LONGEST_CHAIN = 16
+
+
+def form_segments(module: Module, *, exact: bool = False, always: bool = False) -> Module:
+    """With `exact`, only the float sums, which add in fixed point. With `always`, even where XLA would be faster."""
+
+    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        name = monoid_name(op.regions[0]) if op.name == SCATTER and len(op.regions) == 1 else None
+        if name is None or not (indexing := Indexing.of(op)):
+            return None
+        scatter, element = _Scatter(indexing), op.result.element
+        if exact and not (name == "add" and element.kind in Kind.FLOAT | Kind.COMPLEX):
+            return None
+        # A narrow float or a long sum is right only in a kernel, whatever that costs.
+        is_long = (name, element) == ("add", F32) and scatter.updates >= _LONG_SUM
+        is_narrow = element.kind is Kind.FLOAT and element.bits < 32 and name in ("add", "multiply")
+        is_needed = (
+            exact
+            or always
+            or ((is_narrow or is_long) and scatter.updates > 1 and not op.attributes.get("unique_indices"))
+        )
+        reason = scatter.obstacle() or (
+            None if exact or element in KERNEL_TYPES else f"no code is generated for {element}"
+        )
+        if reason := reason or (None if is_needed else op.attributes.get(LEFT_TO_XLA) or scatter.why_slower(builder)):
+            return leave(op, builder, reason)
+        return scatter.segments(builder, name, exact).build(builder)
+
+    return rewrite(module, rule) if any(op.name == SCATTER for op in module.walk()) else module
+
+
+def leave(op: Op, builder: Builder, reason: str) -> Sequence[Value]:
+    """Keep `op` as it is, with the reason for `--explain`."""
+    attributes = Attributes({LEFT_TO_XLA: reason, **op.attributes})
+    builder.ops.append(Op(op.name, op.operands, op.results, attributes, op.regions, op.location))
+    return op.results
+
+
+def index_components(builder: Rewriter, indexing: Indexing) -> list[Value]:
+    """Each component of the indices, in the shape `index_shape`."""
+    indices, axis, count = indexing.indices, indexing.vector_axis, len(indexing.indexed)
+    joined = builder.producer(indices)
+    if count == 1:
+        pieces: Sequence[Value] = [indices]
+    elif (
+        joined
+        and (joined.name, joined.attributes.get("dimension")) == ("stablehlo.concatenate", axis)
+        and [piece.shape[axis] for piece in joined.operands] == [1] * count
+    ):
+        pieces = joined.operands
+    else:
+        whole = list(map(range, indices.shape))
+        pieces = [builder.slice(indices, [*whole[:axis], range(n, n + 1), *whole[axis + 1 :]]) for n in range(count)]
+    return [builder.reshape(piece, indexing.index_shape) for piece in pieces]
+
+
+def _is_gathered(builder: Rewriter, value: Value) -> bool:
+    """Whether elementwise ops make `value` from the result of a gather, which XLA would store."""
+    waiting = [value]
+    for each in itertools.islice(waiting, _LONGEST_CHAIN):
+        op = builder.producer(each)
+        if op is not None and op.name == GATHER:
+            return True
+        if op is not None and (is_elementwise(op) or is_layout(op)):
+            waiting += (operand for operand in op.operands if operand.tensor.size == value.tensor.size)
+    return False
+
+
+class _Scatter:
+    """The operand's axes from the first indexed one to the last count segments. `groups` are axes of the updates."""
+
+    def __init__(self, indexing: Indexing) -> None:
+        self.indexing, along, shape = indexing, indexing.along, indexing.slices.shape
+        first, stop = min(indexing.indexed, default=0), max(indexing.indexed, default=-1) + 1
+        # A segment must stand still along the row, so an axis of the batch cannot be part of that.
+        stop = max([stop, *(axis + 1 for axis, other in along.items() if other in indexing.index_axes)])
+        self.middle = range(first, stop)
+        batch, row = (
+            [along[axis] for axis in axes if axis in along]
+            for axes in (range(first), range(stop, len(indexing.extents)))
+        )
+        self.groups = batch, [axis for axis in range(len(shape)) if axis not in batch + row], row
+        self.batch, self.updates, self.width = (math.prod(shape[axis] for axis in axes) for axes in self.groups)
+        self.count = math.prod(indexing.operand.shape[axis] for axis in self.middle)
+
+    def obstacle(self) -> str | None:
+        if not self.indexing.takes_whole_rows:
+            return "its updates are windows, not single elements or whole rows"
+        if self.batch * max(self.updates, self.count) > MOST_PLACES:
+            return "it has over 2^31 updates or segments"
+        return None
+
+    def why_slower(self, builder: Rewriter) -> str | None:
+        """XLA takes a few nanoseconds an update. A kernel must first fill a table, or sort, which long rows repay."""
+        if self.batch * self.updates * self.width < _LEAST_POINTS or self.updates == 1:
+            return "it has few updates, which XLA makes in place"
+        is_many = self.batch * self.updates >= _LEAST_POINTS
+        if is_many and self.width >= _LONG_GATHERED_ROW and _is_gathered(builder, self.indexing.slices):
+            return None
+        each = 1 if self.width >= _LONG_ROW else 4 if self.count * self.width <= _CACHED_ELEMENTS else 16
+        if self.updates < each * self.count:
+            return "it has few updates for each segment, which XLA makes in place"
+        return None
+
+    def segments(self, builder: Rewriter, name: str, exact: bool) -> Segments:
+        indexing, (batch, updates, row) = self.indexing, self.groups
+        sizes, element = (self.batch, self.updates, self.width), indexing.operand.element
+        terms = builder.transpose(indexing.slices, batch + updates + row)
+        components = dict(zip(indexing.indexed, index_components(builder, indexing), strict=True))
+        shape = tuple(1 if axis in row else size for axis, size in enumerate(indexing.slices.shape))
+        places = {}
+        for axis in self.middle:
+            if axis in components:
+                places[axis] = builder.broadcast(components[axis], shape, indexing.index_axes)
+            elif axis in indexing.along:
+                places[axis] = builder.iota(TensorType(shape, I32), indexing.along[axis])
+        places = {axis: builder.transpose(place, batch + updates + row) for axis, place in places.items()}
+
+        def segment(b: Builder) -> list[Value]:
+            loaded = {axis: View.row_major(sizes, (0, 1)).load(b, place) for axis, place in places.items()}
+            if len(loaded) == 1:
+                return list(loaded.values())
+            number = b.constant(0, I32)
+            for axis, place in loaded.items():
+                size, wide = indexing.operand.shape[axis], b.convert(place, I64 if place.element.bits > 32 else I32)
+                exists = b.apply(
+                    "and",
+                    b.compare("GE", b.apply("minimum", wide, b.convert(number, wide.element)), 0),
+                    b.compare("LT", wide, size),
+                )
+                number = b.select(exists, b.apply("add", b.apply("multiply", number, size), b.convert(wide, I32)), -1)
+            return [number]
+
+        load = build_region((), lambda b: [View.row_major(sizes).load(b, terms)], builder.location)
+        stage = _exact_sum(load, element, self.updates) if exact else _stage(load, name, element, self.updates)
+        return Segments(
+            indexing.operand, sizes, (1,), build_region((), segment, builder.location), stage, "keep" if exact else None
+        )
+
+
+def _stage(load: Region, name: str, element: ElementType, length: int) -> Stage:
+    """A segment may have all the updates, and they meet one by one, so a long sum needs more than f32."""
+    wide = element
+    if element.kind is Kind.FLOAT and name in ("add", "multiply") and element != F64:
+        wide = F64 if name == "add" and length > _SHORT_SUM else F32
+    monoid = simple_monoid(name, wide)
+
+    def finish(b: Builder, total: Value, operand: Value) -> list[Value]:
+        return [b.convert(b.apply(name, b.convert(operand, wide), total), element)]
+
+    map_ = build_region((), lambda b: [b.convert(b.inline(load, ())[0], wide)])
+    return Stage(
+        map_, monoid.combine, build_region([scalar(wide), scalar(element)], finish), monoid.identity, Order.ANY
+    )
+
+
+def _exact_sum(load: Region, element: ElementType, length: int) -> Stage:
+    is_complex = element.kind is Kind.COMPLEX
+    held = element if is_complex or element in FORMATS else F32
+    part = {64: F32, 128: F64}[element.bits] if is_complex else held
+    real = FixedPointSum(frozenset([part]), part, length)
+    total = ComplexSum(real) if is_complex else real
+    state, count = [each.type for each in total.identity], len(total.identity)
+
+    def finish(b: Builder, *values: Value) -> list[Value]:
+        return [b.convert(total.finish(b, values[:count], b.convert(values[count], held))[0], element)]
+
+    map_ = build_region((), lambda b: total.map(b, b.convert(b.inline(load, ())[0], held)))
+    combine = build_region(state * 2, lambda b, *values: total.combine(b, values[:count], values[count:]))
+    return Stage(map_, combine, build_region([*state, scalar(element)], finish), total.identity, Order.ANY)

@@ -1,0 +1,206 @@
+"""The `form-selection` pass: a `top_k`, or a `sort` of which few places are read, becomes a `hloreduce.selection`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.rewrite import Rewriter, prune, rewrite, rewrite_region
+from hloreduce.ir.selection import Selection
+from hloreduce.ir.types import I32, KERNEL_TYPES, Kind, TensorType, scalar
+from hloreduce.ir.verifier_walks import MOST_PLACES
+from hloreduce.ir.views import View
+from hloreduce.library.sorting import total_order_key
+from hloreduce.passes.form.reads import REVERSE, Read, Reads
+from hloreduce.passes.form.segments import leave
+from hloreduce.passes.fuse.producers import is_fusable
+from hloreduce.passes.prepare.canonicalize import canonicalize
+from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
+
+SORT, TOP_K = "stablehlo.sort", "chlo.top_k"
+
+# The first ranks are each compared with the others, and any other rank costs a search of the row.
+_MOST_FIRST, _FEW_FIRST, _PAIRS_PER_POINT = 1024, 64, 12
+_MOST_RANKS = 256
+_FIRST_PER_RANK = 16
+_LEAST_POINTS = 256
+
+
+def form_selection(module: Module, *, least: int = _LEAST_POINTS) -> Module:
+    """XLA is faster on fewer than `least` elements. With 0, no `top_k` is left to it for speed."""
+    if not any(op.name in (SORT, TOP_K) for op in module.walk()):
+        return module
+    module = rewrite(module, lambda op, builder: _top_k(op, builder, least))
+    functions = tuple(replace(f, body=_sorts(f.body, least)) for f in module.functions)
+    return canonicalize(replace(module, functions=functions))
+
+
+def _suits(op: Op) -> bool:
+    types = [value.type for value in (*op.operands, *op.results)]
+    tensors = [each for each in types if isinstance(each, TensorType) and each.element in KERNEL_TYPES]
+    is_plain = types == tensors and all(
+        0 < min(each.shape, default=0) <= max(each.shape) <= MOST_PLACES for each in tensors
+    )
+    return is_plain and bool(op.operands) and LEFT_TO_XLA not in op.attributes
+
+
+def _top_k(op: Op, builder: Rewriter, least: int) -> Sequence[Value] | None:
+    if op.name != TOP_K or not _suits(op) or len(op.operands) != 1:
+        return None
+    (x,), count = op.operands, op.attributes.get("k", 0)
+    types = tuple(TensorType((*x.shape[:-1], count), each) for each in (x.element, I32))
+    if types != tuple(result.type for result in op.results) or count > x.shape[-1]:
+        return None
+    if x.tensor.size < least:
+        return leave(op, builder, "its input is small")
+    if least and count > min(_MOST_FIRST, max(_FEW_FIRST, math.isqrt(_PAIRS_PER_POINT * x.shape[-1]))):
+        return leave(op, builder, "k is large for its rows, where XLA's heap is faster")
+    sizes = math.prod(x.shape[:-1]), x.shape[-1]
+
+    def map_(b: Builder) -> list[Value]:
+        value = View.row_major(sizes).load(b, x)
+        return [b.apply("not", total_order_key(b, value)), value, View(0, (0, 1)).index(b, I32)]
+
+    return Selection(None, sizes, build_region((), map_, op.location), types).build(builder)
+
+
+def _sorts(region: Region, least: int) -> Region:
+    if not any(op.name == SORT for op in region.walk()):
+        return region
+    ops = (replace(op, regions=tuple(_sorts(inner, least) for inner in op.regions)) for op in region.ops)
+    region = replace(region, ops=tuple(ops))
+    for first in [op.results[0] for op in region.ops if op.name == SORT and _suits(op)]:
+        sort = next(op for op in region.ops if first in op.results)
+        key = _key(sort)
+        if key and sort.operands[0].tensor.size >= least and (reads := Reads.of(region, sort)):
+            region = _select(region, sort, key, reads)
+    return region
+
+
+def _key(sort: Op) -> Region | None:
+    """The function of one element of each operand by which the comparator sorts, if it is one comparison of such."""
+    types = [scalar(value.element) for value in sort.operands for _ in range(2)]
+    if len(sort.regions) != 1 or [value.type for value in sort.regions[0].arguments] != types:
+        return None
+    (body,) = sort.regions
+    last = body.producers().get(body.returns[0]) if len(body.returns) == 1 else None
+    if last is None or last.name != "stablehlo.compare" or last.attributes["comparison_direction"] not in ("LT", "GT"):
+        return None
+    # Without a total order a NaN ties with everything, and what comes out depends on XLA's algorithm.
+    if last.operands[0].element.kind is Kind.FLOAT and last.attributes.get("compare_type") != "TOTALORDER":
+        return None
+    for swapped in (False, True):
+        left, right = (prune(Region(body.arguments[n::2], body.ops, (last.operands[n ^ swapped],))) for n in (0, 1))
+        is_plain = all(is_fusable(op) or op.name == "stablehlo.constant" for op in left.ops + right.ops)
+        if is_plain and not left.captures() and not right.captures() and _spelt(left) == _spelt(right):
+            descends = (last.attributes["comparison_direction"] == "GT") != swapped
+            if left.returns[0].element in KERNEL_TYPES and not any(op.result.shape for op in left.ops):
+                return _as_key(left, descends)
+    return None
+
+
+def _spelt(function: Region) -> object:
+    """A key that ignores the order of the ops, which the two sides of a comparator may share."""
+    spelt: dict[Value, object] = {value: number for number, value in enumerate(function.arguments)}
+    for op in function.ops:
+        spelt[op.result] = op.name, op.attributes, op.result.type, *map(spelt.get, op.operands)
+    return spelt[function.returns[0]]
+
+
+def _as_key(function: Region, descends: bool) -> Region:
+    def key(b: Builder, *elements: Value) -> list[Value]:
+        ascending = total_order_key(b, b.inline(function, elements)[0])
+        return [b.apply("not", ascending) if descends else ascending]
+
+    return build_region([value.type for value in function.arguments], key)
+
+
+def _select(region: Region, sort: Op, key: Region, reads: Reads) -> Region:
+    """`region` with a selection in the place of `sort`, if few enough places are read."""
+    length, known = reads.length, [rank for read in reads.reads for rank in read.known or ()]
+    distinct = {(read.known, read.source_of_ranks): read for read in reads.reads}
+    count = sum(read.count for read in distinct.values())
+    from_end = bool(known) and length - min(known) <= max(known)
+    first = (length - min(known) if from_end else max(known) + 1) if known else length
+    takes_first = all(read.known for read in reads.reads) and first <= min(_MOST_FIRST, _FIRST_PER_RANK * count)
+    if max(first * takes_first, count) >= length or (count > _MOST_RANKS and not takes_first):
+        return region
+    from_end, selected = from_end and takes_first, dict[Value, Value]()
+    wanted = list(dict.fromkeys(read.value for read in reads.reads))
+    slots: dict[object, range] = {}
+
+    def select(builder: Rewriter) -> None:
+        ranks = None
+        if not takes_first:
+            pieces = [read.ranks(builder) for read in distinct.values()]
+            ranks = _side_by_side(builder, pieces, slots, list(distinct))
+        selection = _selection(builder, sort, key, reads, wanted, ranks, first if ranks is None else count, from_end)
+        selected.update(zip(wanted, selection.build(builder), strict=True))
+
+    def taken(builder: Builder, read: Read) -> Value:
+        places = slots.get((read.known, read.source_of_ranks)) or read.known
+        assert places
+        if from_end:
+            places = range(length - 1 - places.start, length - 1 - places.stop, -places.step)
+        ascending = places if places.step > 0 else places[::-1]
+        tight = range(ascending[0], ascending[-1] + 1, ascending.step)
+        found = builder.slice(selected[read.value], [*map(range, reads.kept_shape), tight])
+        if places.step < 0 and len(places) > 1:
+            (found,) = builder.op(REVERSE, [found], [found.type], {"dimensions": (len(reads.kept_shape),)})
+        return read.arrange(builder, found)
+
+    by_result = {read.result: read for read in reads.reads}
+
+    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        if op.results == sort.results:
+            select(builder)
+        elif op.results and op.results[0] in by_result:
+            return [taken(builder, by_result[op.result])]
+        return None
+
+    return rewrite_region(reads.region, rule)
+
+
+def _side_by_side(
+    builder: Builder, pieces: Sequence[Value], slots: dict[object, range], names: Sequence[object]
+) -> Value:
+    """One tensor of ranks. Lists of one length take turns, so that the two ranks of a quantile are neighbours."""
+    *kept, counts = *pieces[0].shape[:-1], [piece.shape[-1] for piece in pieces]
+    if len(set(counts)) == 1:
+        slots.update({name: range(n, sum(counts), len(pieces)) for n, name in enumerate(names)})
+        pieces = [builder.reshape(piece, (*piece.shape, 1)) for piece in pieces]
+    else:
+        slots.update({name: range(sum(counts[:n]), sum(counts[: n + 1])) for n, name in enumerate(names)})
+    joined = builder.concatenate(pieces, pieces[0].tensor.rank - 1) if len(pieces) > 1 else pieces[0]
+    return builder.reshape(joined, (*kept, sum(counts)))
+
+
+def _selection(
+    builder: Rewriter,
+    sort: Op,
+    key: Region,
+    reads: Reads,
+    wanted: Sequence[Value],
+    ranks: Value | None,
+    count: int,
+    from_end: bool,
+) -> Selection:
+    """The last ranks are the first ones of the opposite order, with the row read from its other end."""
+    makers = [builder.producer(value) for value in sort.operands]
+    flips = [op for op in makers if op and op.name == REVERSE and op.attributes.get("dimensions") == (reads.axis,)]
+    inputs = [op.operands[0] for op in flips] if len(flips) == len(makers) else list(sort.operands)
+    shape = sort.operands[0].shape
+    sizes, own = (*reads.kept_shape, reads.length), View.row_major(shape).strides
+    view = View(0, (*own[: reads.axis], *own[reads.axis + 1 :], own[reads.axis]))
+
+    def map_(b: Builder) -> list[Value]:
+        elements: Mapping[Value, Value] = {r: view.load(b, x) for r, x in zip(sort.results, inputs, strict=True)}
+        (ascending,) = b.inline(key, list(elements.values()))
+        return [b.apply("not", ascending) if from_end else ascending, *(elements[value] for value in wanted)]
+
+    types = tuple(TensorType((*reads.kept_shape, count), value.element) for value in wanted)
+    region = prune(build_region((), map_, sort.location))
+    return Selection(ranks, sizes, region, types, reverse=(len(flips) == len(makers)) != from_end)

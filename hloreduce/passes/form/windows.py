@@ -1,0 +1,137 @@
+"""`stablehlo.reduce_window`, with its init applied once to each window."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.ops import SHORT_WINDOW
+from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.sweeps import Scan, Slide, window_size
+from hloreduce.ir.types import Kind, TensorType
+from hloreduce.ir.views import View
+from hloreduce.library.combiners import identity_of
+from hloreduce.passes.form.normal_form import Box, build_reduction, build_stage
+from hloreduce.passes.form.reducer import Reducer
+from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.passes.to_xla.lower import guarded, lower_reduction
+from hloreduce.passes.to_xla.sweeps import double
+from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, barrier, pad
+
+# Below this, n log n steps on whole tensors are as fast as XLA's own scan.
+_LONG_SCAN = 4096
+_FEW = 32  # elements in a window that gains nothing from doubling
+
+
+def padding_of(op: Op) -> tuple[list[int], list[int]]:
+    """The low and the high padding of each axis."""
+    rank = op.operands[0].tensor.rank
+    low, high = op.attributes["padding"].array.T.tolist() if "padding" in op.attributes else [[0] * rank] * 2
+    return low, high
+
+
+@dataclass(frozen=True)
+class Window:
+    op: Op
+    axes: tuple[Slide, ...]
+
+    @staticmethod
+    def of(op: Op) -> Window:
+        counts, extents = op.results[0].shape, op.operands[0].shape
+        names = "window_dimensions", "window_strides", "window_dilations", "base_dilations"
+        lists = (op.attributes.get(name, (1,) * len(counts)) for name in names)
+        lows, _ = padding_of(op)
+        return Window(op, tuple(Slide(*row) for row in zip(counts, extents, *lists, lows, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return window_size(self.axes)
+
+    @property
+    def overlaps(self) -> bool:
+        return any(axis.count > 1 and (axis.size - 1) * axis.dilation >= axis.stride for axis in self.axes)
+
+    def form(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
+        """The results, by the fastest way that the body allows where no kernel slides the windows."""
+        if self.is_running_product(reducer):
+            sizes = reducer.inputs[0].shape
+            stage = build_stage(rewriter, reducer, Box(sizes, (), reducer.inputs, View.row_major(sizes)), [0])
+            fold = Reduction(sizes, (), (replace(stage, order=Order.FOLD),), reducer.result_types, sweep=self.scan)
+            return barrier(rewriter, lower_reduction(rewriter, fold), "a cumulative product is a left fold")
+        is_small = self.size <= _FEW or not self.overlaps
+        captures = len(reducer.inputs) > len(reducer.result_types)
+        if is_small or captures or reducer.must_fold:
+            return self.reduction(rewriter, reducer)
+        if self.is_scan and self.size >= _LONG_SCAN and self.suits_xla(reducer):
+            return self.leave(rewriter, reducer, "XLA takes a long scan in linear time")
+        padded = [self.pad(rewriter, reducer, i) for i in range(len(reducer.inputs))]
+        entered = [reducer.enter(rewriter, i, value) for i, value in enumerate(padded)]
+        state = double(rewriter, reducer.combine, entered, self.axes)
+        return reducer.conclude(rewriter, barrier(rewriter, state, "overlapping windows share their partial results"))
+
+    def reduction(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
+        """The results, from the normal form: the windows are a view of the padded inputs."""
+        padded = [self.pad(rewriter, reducer, i) for i in range(len(reducer.result_types))]
+        box = self._box([*padded, *reducer.inputs[len(padded) :]])
+        return build_reduction(rewriter, reducer, box, range(len(padded)))
+
+    def pad(self, builder: Builder, reducer: Reducer, position: int) -> Value:
+        """An input with its init in the padding and the holes. XLA's own handling of holes is not to be trusted."""
+        init = self.op.operands[len(self.op.results) + position]
+        return pad(builder, reducer.inputs[position], init, *padding_of(self.op), [axis.base - 1 for axis in self.axes])
+
+    def _box(self, sources: Sequence[Value]) -> Box:
+        """Each axis becomes two: a kept one that moves the window, and a reduced one that moves within it."""
+        steps = zip(self.axes, View.row_major(sources[0].shape).strides, strict=True)
+        strides = tuple(step * each for axis, step in steps for each in (axis.stride, axis.dilation))
+        sizes = tuple(each for axis in self.axes for each in (axis.count, axis.size))
+        return Box(sizes, tuple(range(1, len(sizes), 2)), sources, View(0, strides))
+
+    def is_running_product(self, reducer: Reducer) -> bool:
+        """Whether this is a long cumulative product of floats, which must be a left fold."""
+        return self.is_scan and self.size > SHORT_WINDOW and reducer.is_product and reducer.starts_from_identity
+
+    def suits_xla(self, reducer: Reducer) -> bool:
+        """Whether XLA's own op gives the right result: one simple body, no holes, and an init that never counts."""
+        is_simple = reducer.starts_from_identity and all(axis.base == 1 for axis in self.axes)
+        return is_simple and not self.is_running_product(reducer)
+
+    def leave(self, builder: Builder, reducer: Reducer, reason: str) -> Sequence[Value]:
+        """The results, from XLA's own op."""
+        wide = reducer.enter(builder, 0, reducer.inputs[0])
+        type_ = TensorType(reducer.result_types[0].shape, wide.element)
+        identity = builder.literal(identity_of(monoid_name(reducer.combine) or "", wide.element))
+        attributes = {**self.op.attributes, LEFT_TO_XLA: reason}
+        state = builder.op(self.op.name, [wide, identity], [type_], attributes, [guarded(reducer.combine)])
+        return reducer.conclude(builder, state)
+
+    @property
+    def scan(self) -> Scan | None:
+        """The scan, if the windows are the prefixes or the suffixes of one axis."""
+        sizes = [axis.count for axis in self.axes]
+        scans = (Scan(n, reverse) for n, axis in enumerate(self.axes) if axis.size > 1 for reverse in (False, True))
+        return next((scan for scan in scans if scan.slides(sizes) == self.axes), None)
+
+    @property
+    def is_scan(self) -> bool:
+        return self.scan is not None
+
+
+def leave_windows(module: Module) -> Module:
+    """The `leave-windows` pass, for a sharded program: a view of overlapping windows cannot be split over devices."""
+
+    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        if op.name != "stablehlo.reduce_window" or not all(x.tensor.is_static for x in op.operands + op.results):
+            return None
+        window = Window.of(op)
+        if not window.overlaps or op.results[0].element.kind is Kind.QUANTIZED or not op.results[0].tensor.size:
+            return None
+        reducer = Reducer.of(op, rewriter, as_written=window.size <= SHORT_WINDOW)
+        if reducer is None or not window.suits_xla(reducer):
+            return None
+        return window.leave(rewriter, reducer, "XLA exchanges the edges of overlapping windows between devices")
+
+    return rewrite(module, rule)

@@ -1,0 +1,1 @@
+"""Moving the ops around a reduction into it."""

@@ -1,0 +1,1 @@
+"""What may be done with a body: whether it is associative or commutative, and its identity."""

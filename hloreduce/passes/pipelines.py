@@ -1,0 +1,144 @@
+"""Every pass by name, and the pipelines as lists of those names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from hloreduce.ir.nodes import Module
+from hloreduce.ir.reduction import rewrite_reductions
+from hloreduce.passes.encode import ENCODINGS, encoding_pass
+from hloreduce.passes.encode.one_pass import one_pass
+from hloreduce.passes.form.argmax import form_argmax
+from hloreduce.passes.form.attention import leave_attention
+from hloreduce.passes.form.check_reductions import check_reductions
+from hloreduce.passes.form.exact_sums import exact_sums
+from hloreduce.passes.form.form_reductions import expand_named, form_reductions
+from hloreduce.passes.form.form_windows import form_windows
+from hloreduce.passes.form.pooling import form_pooling
+from hloreduce.passes.form.segments import form_segments
+from hloreduce.passes.form.selection import form_selection
+from hloreduce.passes.form.windows import leave_windows
+from hloreduce.passes.fuse.blocks import block_products
+from hloreduce.passes.fuse.concatenations import cut_joins
+from hloreduce.passes.fuse.gathers import fuse_gathers
+from hloreduce.passes.fuse.producers import fuse_producers
+from hloreduce.passes.fuse.reductions import fuse_reductions
+from hloreduce.passes.fuse.unroll import unroll_products
+from hloreduce.passes.fuse.users import fuse_users
+from hloreduce.passes.prepare.canonicalize import canonicalize
+from hloreduce.passes.prepare.inline import inline
+from hloreduce.passes.prepare.lower_quantized import lower_quantized
+from hloreduce.passes.shard.pairs import pair_reduces
+from hloreduce.passes.to_xla.leave import leave_plain
+from hloreduce.passes.to_xla.lower import lower_to_xla
+
+Transform: TypeAlias = Callable[[Module], Module]
+
+
+@dataclass(frozen=True)
+class Pass:
+    run: Transform
+    description: str
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    passes: tuple[str, ...]
+    description: str
+
+
+def _exact_sums(module: Module) -> Module:
+    # Producers are fused first, or the two ways to the sum would share their terms through a temporary.
+    return exact_sums(fuse_producers(form_segments(form_reductions(expand_named(module), exact=True), exact=True)))
+
+
+def _one_pass(module: Module) -> Module:
+    return rewrite_reductions(module, lambda reduction, b: one_pass(reduction).build(b))
+
+
+PASSES = {
+    "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
+    "canonicalize": Pass(canonicalize, "fold small constants, share equal values and drop unused ops"),
+    "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
+    "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
+    "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),
+    "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
+    "leave-plain": Pass(leave_plain, "leave to XLA each reduction that keeps the promises on a GPU as it is written"),
+    "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
+    "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
+    "form-windows": Pass(form_windows, "turn scans and sliding windows into reductions whose points share their work"),
+    "form-exact-windows": Pass(partial(form_windows, exact=True), "the same, with sums that exact-sums can take"),
+    "form-argmax": Pass(form_argmax, "take an argmax that starts anew at each NaN in two stages, and not as a fold"),
+    "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
+    "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
+    "form-selection": Pass(form_selection, "turn top_k, and a sort of which little is read, into hloreduce.selection"),
+    "fuse-producers": Pass(fuse_producers, "have each reduction compute the elements that it reads"),
+    "unroll-products": Pass(unroll_products, "have a reduction compute the thin matrix product that it reads"),
+    "cut-joins": Pass(cut_joins, "reduce a concatenation or a pad piece by piece, with no temporary"),
+    "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
+    "fuse-users": Pass(fuse_users, "have reductions emit what uses their values, so that XLA computes none again"),
+    "block-products": Pass(block_products, "make a large product that one reduction reads a few rows at a time"),
+    "fuse-gathers": Pass(fuse_gathers, "have a kernel look up the rows of a gather that it reads"),
+    "one-pass": Pass(_one_pass, "take a mean and a variance in one reading of an input that the cache cannot hold"),
+    **{name: Pass(encoding_pass(rule), description) for name, (rule, description) in ENCODINGS.items()},
+    "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
+    "pair-reduces": Pass(pair_reduces, "spell each reduce so that XLA can split it over CPU devices"),
+    "check-reductions": Pass(check_reductions, "warn of what makes a reduce differ between compilers"),
+}
+
+
+_FRONT = "inline", "expand-named", "canonicalize", "lower-quantized"
+_FORMED = (
+    "form-reductions",
+    "form-segments",
+    "fuse-producers",
+    "unroll-products",
+    "cut-joins",
+    "fuse-reductions",
+    "fuse-users",
+)
+#: What these make is slow wherever no CPU kernel runs it.
+FOR_CPU_KERNELS = (
+    "form-pooling",
+    "form-windows",
+    "form-exact-windows",
+    "form-segments",
+    "form-selection",
+    "fuse-gathers",
+)
+_EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
+_FUSED = (
+    *_FRONT,
+    "form-selection",
+    "leave-attention",
+    "form-argmax",
+    "form-pooling",
+    "form-windows",
+    *_FORMED,
+    "block-products",
+    "fuse-gathers",
+)
+_SHARDED = tuple(name for name in _FUSED if not name.endswith("-products") and name not in FOR_CPU_KERNELS)
+_GPU_FUSED = "form-reductions", "fuse-producers", "fuse-reductions"
+
+PIPELINES = {
+    "upgrade": Pipeline((), "today's StableHLO, which is what the parser makes of every era; nothing else changes"),
+    "xla": Pipeline(
+        (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
+    ),
+    "fused": Pipeline(_FUSED, "fused reductions in the normal form, as placement finds them"),
+    "sharded": Pipeline(("inline", "canonicalize", "leave-windows", *_SHARDED), "the same, for several devices"),
+    "gpu": Pipeline((*_FRONT, "leave-plain", *_GPU_FUSED), "for a GPU, where XLA runs every reduction"),
+    "tuned": Pipeline(
+        (*_FUSED, "one-pass", *ENCODINGS), "fused reductions with their states encoded, as CPU kernels take them"
+    ),
+}
+
+
+def pipeline(name: str, *, exact: bool = False) -> tuple[str, ...]:
+    """The passes of a pipeline. With `exact`, `exact-sums` forms the reductions, and no window is left to XLA."""
+    names = PIPELINES[name].passes
+    return tuple(_EXACT.get(each, each) for each in names if each != "leave-windows") if exact else names

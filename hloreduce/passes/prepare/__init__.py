@@ -1,0 +1,1 @@
+"""Passes that bring any module to the few spellings that the others know."""

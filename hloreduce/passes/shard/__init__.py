@@ -1,0 +1,1 @@
+"""Cutting a reduction into the programs of several devices."""

@@ -1,0 +1,1 @@
+"""From the normal form back to plain StableHLO."""

@@ -1,0 +1,88 @@
+"""What can run a reduction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from hloreduce.ir.attributes import NO_ATTRIBUTES, ArrayAttr, Attribute, Number, Verbatim
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.forms import Form
+from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.symbols import target_of
+from hloreduce.ir.types import I32, TensorType
+from hloreduce.passes import lower_form
+
+#: Makes an FFI handler known to XLA, given its name, its address and its platform.
+Register: TypeAlias = Callable[[str, int, str], None]
+
+#: How the name of every kernel starts.
+KERNEL_PREFIX = "hloreduce_"
+
+_TYPED_FFI = Number(4, I32)
+_FIRST_OPERAND = Verbatim(
+    "#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 0, operand_tuple_indices = []>"
+)
+
+
+class Engine(Protocol):
+    def refusal(self, form: Form) -> str | None:
+        """Why the engine does not take `form`, if so."""
+
+    def describe(self, form: Form) -> str:
+        """How it would run, for a remark."""
+
+    def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
+        """Append ops that XLA can run, and return the results."""
+
+    def pin(self, builder: Builder, value: Value, register: Register) -> Value:
+        """`value` in a buffer, such that XLA cannot compute it again for any user."""
+
+
+@dataclass(frozen=True)
+class Xla:
+    """StableHLO for any compiler, or with only the guards that the platform `plain_on` needs. It takes everything."""
+
+    plain_on: str | None = None
+
+    def refusal(self, form: Form) -> None:
+        return None
+
+    def describe(self, form: Form) -> str:
+        return "xla"
+
+    def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
+        return lower_form(builder, form, self.plain_on)
+
+    def pin(self, builder: Builder, value: Value, register: Register) -> Value:
+        return builder.op("stablehlo.optimization_barrier", [value], [value.type])[0]
+
+
+XLA = Xla()
+
+
+def is_kernel_call(op: Op) -> bool:
+    """Whether an op of a bound module calls a kernel, or has each device call one."""
+    return target_of(op).startswith(KERNEL_PREFIX) or "hloreduce.digest" in op.attributes
+
+
+def call_kernel(
+    builder: Builder, name: str, operands: Sequence[Value], types: Sequence[TensorType], *, in_place: bool = False
+) -> Sequence[Value]:
+    """Append a call of the FFI handler `name`. With `in_place`, its one result is the buffer of its first operand."""
+    attributes: dict[str, Attribute] = {
+        "call_target_name": name,
+        "api_version": _TYPED_FFI,
+        "backend_config": NO_ATTRIBUTES,
+        "operand_layouts": _row_major(operand.tensor for operand in operands),
+        "result_layouts": _row_major(types),
+    }
+    attributes |= {"output_operand_aliases": ArrayAttr((_FIRST_OPERAND,))} if in_place else {}
+    return builder.op("stablehlo.custom_call", operands, types, attributes)
+
+
+def _row_major(types: Iterable[TensorType]) -> ArrayAttr:
+    """A layout lists the axes from the innermost out."""
+    layouts = (list(reversed(range(type_.rank))) for type_ in types)
+    return ArrayAttr(tuple(Verbatim(f"dense<{axes or ''}> : tensor<{len(axes)}xindex>") for axes in layouts))

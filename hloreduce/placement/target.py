@@ -1,0 +1,43 @@
+"""Where a module is to run, and the passes that lead there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hloreduce import passes
+from hloreduce.passes.pipelines import FOR_CPU_KERNELS, Transform
+from hloreduce.placement.cpu import host_obstacle
+from hloreduce.placement.leave import leave_slower
+
+
+@dataclass(frozen=True)
+class Target:
+    platform: str = "cpu"  # as JAX names it; several are joined by " and "
+    backend: str = "tuned"
+    exact: bool = False
+    sharded: bool = False  # whether we split each reduction over several devices
+    obstacle: str | None = None  # why the host program can hold no kernel, such as that it is exported
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether the program is lowered for what XLA does on NVIDIA's cards."""
+        return self.platform == "cuda" and self.backend == "tuned" and not self.exact
+
+    @property
+    def refusal(self) -> str | None:
+        """Why no kernel can be had on a platform that has them, if so."""
+        return self.obstacle or (host_obstacle() if (self.platform, self.backend) == ("cpu", "tuned") else None)
+
+    @property
+    def passes(self) -> tuple[str | Transform, ...]:
+        """The passes that come before `assign`. For one CPU device, the cost model stands in for `leave-attention`."""
+        if self.backend == "stock":  # what `--compare` holds us against
+            return ()
+        if self.is_gpu:
+            return passes.pipeline("gpu")
+        # XLA would split plain StableHLO over devices in its own way, without our promises.
+        name = "sharded" if self.sharded else "xla" if self.backend == "xla" else "fused"
+        has_kernels = self.platform == "cpu" and not self.refusal
+        weighs = name == "fused" and has_kernels and not self.exact
+        names = [each for each in passes.pipeline(name, exact=self.exact) if has_kernels or each not in FOR_CPU_KERNELS]
+        return tuple(leave_slower if weighs and each == "leave-attention" else each for each in names)

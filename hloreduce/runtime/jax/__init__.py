@@ -1,0 +1,1 @@
+"""The primitive, and all else that imports JAX as it loads."""

@@ -1,0 +1,63 @@
+"""Making kernels known to XLA: as they are compiled, from the cache, or along with a serialized executable."""
+
+from __future__ import annotations
+
+import ctypes
+import pickle
+import threading
+from typing import Any, NamedTuple
+
+import jax
+
+from hloreduce.codegen.cpu import machine
+from hloreduce.ir.diagnostics import Error
+from hloreduce.runtime import cache
+from hloreduce.runtime.jax import internals
+
+_registered: set[str] = set()
+_registering = threading.Lock()
+
+
+def register(name: str, address: int, platform: str) -> None:
+    with _registering:
+        if not _registered and not internals.problem():
+            internals.wrap_serialize(_kernels_of)
+        if name not in _registered:
+            handler = jax.ffi.pycapsule(ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)))
+            jax.ffi.register_ffi_target(name, handler, platform=platform)
+            _registered.add(name)
+
+
+def restore(name: str, code: machine.Code) -> None:
+    """Register a CPU kernel from its object code."""
+    register(name, machine.load_object(name, code), "cpu")
+
+
+class _Shipped(NamedTuple):
+    """A kernel in a pickle. Unpickling it registers it, and imports hloreduce to do so."""
+
+    name: str
+
+    def __reduce__(self) -> Any:
+        code = pickle.dumps(machine.object_code(self.name))  # which another version could perhaps not unpickle
+        return _arrive, (self.name, code, cache.source_digest(), repr(machine.Target.host()))
+
+
+def _kernels_of(executable: bytes) -> list[_Shipped]:
+    with _registering:
+        names = sorted(_registered)
+    return [_Shipped(name) for name in names if name.encode() in executable]
+
+
+def _arrive(name: str, code: bytes, source: str, cpu: str) -> None:
+    if name in _registered:
+        return
+    if source != cache.source_digest():
+        problem = "from another version of hloreduce"
+    elif cpu != repr(machine.Target.host()):
+        problem = "for another kind of CPU"
+    elif (found := pickle.loads(code)) is None:
+        problem = "that cannot leave the process that compiled them"
+    else:
+        return restore(name, found)
+    raise Error(f"the executable holds kernels {problem}; compile it again here, or use jax.export")

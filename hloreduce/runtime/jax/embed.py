@@ -1,0 +1,106 @@
+"""Putting a module of ours into the MLIR module that JAX is building."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
+
+from hloreduce import syntax
+from hloreduce.ir.diagnostics import Error, Location
+from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.symbols import entry_function, unused_name
+from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType
+from hloreduce.passes.prepare.signature import calls_lapack
+from hloreduce.runtime.jax import internals
+
+#: The attribute of the functions that have been through our passes, and must not go through them again.
+REWRITTEN = "hloreduce.rewritten"
+
+_RANDOM_BITS = "stablehlo.rng_bit_generator"
+_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+
+def print_for_jax(module: Module) -> str:
+    draws = any(op.name == _RANDOM_BITS for op in module.walk())
+    return syntax.print_module(rewrite(module, _keep_sign) if draws else module, locations=True)
+
+
+def parse(text: str, written: Module) -> Any:
+    """The MLIR module for the `text` that we made of a user's module, with its entry named `main`."""
+    if calls_lapack(written.walk()):
+        _initialize_lapack()
+    try:
+        parsed = ir.Module.parse(text)
+    except ir.MLIRError as failure:
+        raise _diagnose(failure, written) from None
+    name, symbols = entry_function(written).name, ir.SymbolTable(parsed.operation)
+    main = symbols[name]
+    if name != "main" and "main" in symbols:
+        _rename(parsed, symbols["main"], unused_name(written, "main"))
+    ir.SymbolTable.set_symbol_name(main, "main")
+    return parsed
+
+
+def merge(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
+    """Move the functions of a rewritten `module` into JAX's, and return what was its `main`."""
+    for op in () if internals.site(ctx).is_export else module.body.operations:
+        if op.operation.name == "func.func":
+            op.attributes[REWRITTEN] = ir.BoolAttr.get(True)
+    return internals.merge(ctx, module)
+
+
+def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    """XLA takes random bits for unsigned, whatever their declared type."""
+    if op.name != _RANDOM_BITS or len(op.results) != 2 or not isinstance(op.results[1].type, TensorType):
+        return None
+    state, bits = op.results
+    if bits.element.kind is not Kind.SIGNED:
+        return None
+    unsigned = TensorType(bits.shape, ELEMENT_TYPES[f"ui{bits.element.bits}"])
+    state, drawn = builder.op(op.name, op.operands, [state.type, unsigned], op.attributes)
+    return [state, builder.bitcast(drawn, bits.element)]
+
+
+def caller() -> Location | None:
+    """The innermost line of the user's Python that is running now."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    theirs = (frame for frame in frames if not frame.f_code.co_filename.startswith((_JAX_FOLDER, OUR_FOLDER)))
+    return next((Location(frame.f_code.co_filename, frame.f_lineno, 1) for frame in theirs), None)
+
+
+def _rename(module: ir.Module, function: Any, name: str) -> None:
+    for op in module.body.operations:
+        ir.SymbolTable.replace_all_symbol_uses(function.name.value, name, op)
+    ir.SymbolTable.set_symbol_name(function, name)
+
+
+def _diagnose(failure: ir.MLIRError, module: Module) -> Error:
+    """jaxlib's verifier knows the foreign ops, which ours does not."""
+    first = failure.error_diagnostics[0]
+    place = re.search(r":(\d+):(\d+)", str(first.location).rpartition('"')[2])
+    locations = [op.location for op in module.walk() if op.location is not None]
+
+    def is_there(location: Location) -> bool:
+        return place is not None and (location.line, location.column) == (int(place[1]), int(place[2]))
+
+    location = next(filter(is_there, locations), entry_function(module).location)
+    return Error(first.message.partition("\n")[0], location)
+
+
+@functools.cache
+def _initialize_lapack() -> None:
+    """A LAPACK call crashes unless jaxlib has loaded the library, which it does when it first lowers such a call."""
+    matrix = jax.ShapeDtypeStruct((2, 2), np.float32)
+    with jax.core.eval_context():
+        jax.jit(jax.lax.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))

@@ -1,0 +1,124 @@
+"""Segments and selections stay within their buffers, scratch memory included, and give one set of bits.
+
+The test stands in for the launcher, so that it chooses where each buffer lies and in what order the units run.
+"""
+
+import ctypes
+import hashlib
+import mmap
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from walk_support import assert_same_bits, forms, fused
+
+import hloreduce
+from hloreduce.codegen import cpu
+from hloreduce.codegen.cpu import machine
+from hloreduce.codegen.cpu.launcher import LAUNCH
+from hloreduce.ir.segments import Segments
+from hloreduce.ir.selection import Selection
+
+pytestmark = pytest.mark.cpu
+
+RNG = np.random.default_rng(0)
+PHASE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
+REPORT = f"""define internal ptr @{LAUNCH}(ptr %out, ptr %phases, i64 %count, i64 %scratch, i64 %local) {{
+  %a = insertvalue {{ptr, i64, i64, i64}} poison, ptr %phases, 0
+  %b = insertvalue {{ptr, i64, i64, i64}} %a, i64 %count, 1
+  %c = insertvalue {{ptr, i64, i64, i64}} %b, i64 %scratch, 2
+  %d = insertvalue {{ptr, i64, i64, i64}} %c, i64 %local, 3
+  store {{ptr, i64, i64, i64}} %d, ptr %out
+  ret ptr null
+}}"""
+
+
+def guarded(array, at_end):
+    """A copy whose start, or end, touches a page that may be neither read nor written."""
+    pages = -(-array.nbytes // mmap.PAGESIZE)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), "u1")
+    for page in (0, pages + 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    start = (pages + 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def run_guarded(form, arrays, target, at_end):
+    """With `at_end`, each unit runs alone and the last one first, as some number of threads might have them."""
+    text = re.sub(rf"declare ptr @{LAUNCH}\(.*", REPORT, cpu.kernel_llvm(form, target))
+    name = hashlib.sha256(f"{target}{text}".encode()).hexdigest()
+    report = (ctypes.c_int64 * 4)()
+    ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(machine.load(lambda: text, target, name))(report)
+    sources = [guarded(arrays[source], at_end) for source in form.sources]
+    results = [guarded(np.zeros(type_.shape, type_.element.dtype), at_end) for type_ in form.result_types]
+    results = sources[:1] if isinstance(form, Segments) else results
+    buffers = np.array([each.ctypes.data for each in sources + results])
+    scratch, local = (guarded(RNG.integers(0, 256, size, "u1"), at_end) for size in report[2:])
+    for function, units, *_ in (ctypes.c_int64 * 5 * report[1]).from_address(report[0]):
+        for begin, end in [(unit, unit + 1) for unit in reversed(range(units))] if at_end else [(0, units)]:
+            PHASE(function)(buffers.ctypes.data, scratch.ctypes.data, local.ctypes.data, begin, end)
+    return results
+
+
+def wild(length, count):
+    anywhere = RNG.integers(-(2**31), 2**31, length, "i4")
+    return np.where(RNG.random(length) < 0.2, anywhere, RNG.integers(-1, count + 1, length, "i4"))
+
+
+def normal(*shape, dtype="f4"):
+    return RNG.standard_normal(shape).astype(dtype)
+
+
+def add(operand, ids, updates):
+    numbers = lax.ScatterDimensionNumbers(tuple(range(1, updates.ndim)), (0,), (0,))
+    flags = {"indices_are_sorted": True, "unique_indices": operand.dtype == "f4", "mode": "promise_in_bounds"}
+    return lax.scatter_add(operand, ids[:, None], updates, numbers, **flags)
+
+
+def pass_messages(operand, ids, table, rows):
+    return add(operand, ids, table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False))
+
+
+def at_ranks(x, ranks):
+    return jax.vmap(lambda row, at: row.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False))(
+        jnp.sort(x), ranks
+    )
+
+
+CASES = {
+    "scalars": (add, normal(31), np.sort(wild(140003, 31)), normal(140003)),
+    "few_scalars": (add, normal(70001, dtype=jnp.bfloat16), wild(15, 70001), normal(15, dtype=jnp.bfloat16)),
+    "short_rows": (add, normal(17, 3), wild(1001, 17), normal(1001, 3)),
+    "messages": (pass_messages, normal(999, 37), wild(4097, 999), normal(50, 37), wild(4097, 50)),
+    "scalar_messages": (pass_messages, normal(9), wild(4097, 9), normal(50), wild(4097, 50)),
+    "top_k": (lambda x: lax.top_k(x, 40), np.stack([normal(4099), np.zeros(4099, "f4"), np.full(4099, -np.nan, "f4")])),
+    "short_top_k": (lambda x: lax.top_k(x, 2), normal(99, 7)),
+    "last": (lambda x: jnp.sort(x, descending=True)[:, :3], normal(3, 2049)),
+    "ranks": (at_ranks, normal(3, 101), wild(15, 101).reshape(3, 5)),
+    "sampled_ranks": (at_ranks, normal(1, 32769), wild(20, 32769)[None]),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_kernels_stay_in_their_buffers(name):
+    function, *arguments = CASES[name]
+    module = fused(function, *arguments)
+    (form,), body = forms(module, Segments | Selection), module.functions[0].body
+    inputs = hloreduce.Module(
+        (hloreduce.ir.nodes.Function("main", hloreduce.ir.Region(body.arguments, body.ops, form.sources)),)
+    )
+    given = jax.tree.leaves(hloreduce.compile(inputs, backend="reference")(*arguments))
+    arrays, host = dict(zip(form.sources, map(np.asarray, given), strict=True)), cpu.Target.host()
+    narrow = cpu.Target(host.triple, "x86-64-v3") if "+avx512f" in host.features else host
+    first, *others = (run_guarded(form, arrays, *way) for way in ((host, False), (host, True), (narrow, True)))
+    for other in others:
+        for actual, expected in zip(other, first, strict=True):
+            assert_same_bits(actual, expected)
+    right = jax.tree.leaves(hloreduce.compile(module, backend="reference")(*arguments))[0]
+    np.testing.assert_allclose(first[0].astype("f8").ravel(), np.asarray(right, "f8").ravel(), rtol=2e-7)

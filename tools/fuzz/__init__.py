@@ -1,0 +1,1 @@
+"""A fuzzer of whole JAX programs: `python -m tools.fuzz --help`."""

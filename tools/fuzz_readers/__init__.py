@@ -1,0 +1,1 @@
+"""A fuzzer of everything that the tools read: MLIR text, values, `.npy` files and flags."""

@@ -1,0 +1,7 @@
+"""Runs the fuzz. The driver is a module apart because a spawned process cannot import from this one."""
+
+import sys
+
+from tools.fuzz_readers.driver import main
+
+sys.exit(main())
