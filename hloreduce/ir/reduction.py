@@ -30,14 +30,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Dense
-from hloreduce.ir.builder import Builder, build_region, clone_region
+from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.parts import Part, split_parts
-from hloreduce.ir.rewrite import Rewriter, rewrite, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.sweeps import Slide, Sweep, sweep_of, window_size
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import INDEX, LOAD, View, refine_axes, refine_view
+from hloreduce.ir.views import View, refine_axes, refine_view, rewrite_views
 
 REDUCTION = "hloreduce.reduction"
 
@@ -167,11 +167,8 @@ class Reduction:
     def with_views(self, rule: Callable[[Op, View, Builder], Value]) -> Reduction:
         """A copy in which each load and index is what `rule` builds from the op and its view."""
 
-        def visit(op: Op, builder: Rewriter) -> list[Value] | None:
-            return [rule(op, View.of(op), builder)] if op.name in (LOAD, INDEX) else None
-
         def copy(region: Region) -> Region:
-            return rewrite_region(clone_region(region, {}), visit)
+            return rewrite_views(copy_region(region), rule)
 
         stages = (replace(s, map=copy(s.map), combine=copy(s.combine), finish=copy(s.finish)) for s in self.stages)
         return replace(self, stages=tuple(stages), emit=self.emit and copy(self.emit))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -39,7 +39,11 @@ Rule: TypeAlias = Callable[[Op, Rewriter], Sequence[Value] | None]
 
 def rewrite(module: Module, rule: Rule) -> Module:
     """Offer `rule` each op once, in order, after the ops of its regions and with its operands already replaced."""
-    return replace(module, functions=tuple(replace(f, body=rewrite_region(f.body, rule)) for f in module.functions))
+    return map_bodies(module, lambda body: rewrite_region(body, rule))
+
+
+def map_bodies(module: Module, change: Callable[[Region], Region]) -> Module:
+    return replace(module, functions=tuple(replace(f, body=change(f.body)) for f in module.functions))
 
 
 def users(module: Module) -> dict[Value, list[Op]]:
@@ -55,6 +59,25 @@ def users(module: Module) -> dict[Value, list[Op]]:
 
     for function in module.functions:
         visit(function.body)
+    return found
+
+
+def use_counts(module: Module) -> Counter[Value]:
+    """How often each value is an operand, or is returned."""
+    used = [value for function in module.functions for value in function.body.returns]
+    for op in module.walk():
+        used += op.operands
+        for region in op.regions:
+            used += region.returns
+    return Counter(used)
+
+
+def direct_users(region: Region) -> dict[Value, list[Op | None]]:
+    """The ops of the region itself that use or capture each value. None stands for the end of the region."""
+    found: dict[Value, list[Op | None]] = defaultdict(list, {value: [None] for value in region.returns})
+    for op in region.ops:
+        for value in set(op.uses()):
+            found[value].append(op)
     return found
 
 
@@ -111,3 +134,8 @@ def prune(region: Region, has_effect: Callable[[Op], bool] = lambda op: False) -
             live.update(op.uses())
             kept.append(op)
     return _refilled(region, tuple(reversed(kept)), region.returns)
+
+
+def cone(region: Region, *values: Value) -> Region:
+    """The ops of `region` that `values` depend on, returning those. It captures the arguments that it needs."""
+    return prune(Region((), region.ops, values))

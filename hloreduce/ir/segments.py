@@ -17,12 +17,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute
-from hloreduce.ir.builder import Builder, clone_region
+from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Stage
-from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import INDEX, LOAD, View, refine_view
+from hloreduce.ir.views import refine_region
 
 SEGMENTS = "hloreduce.segments"
 
@@ -99,12 +98,3 @@ class Segments:
         dimensions = tuple(range(first + (split < first), last + (split <= last) + 1))
         viewed = self.with_maps(lambda region, _: refine_region(region, self.sizes, finer))
         return replace(viewed, sizes=finer, dimensions=dimensions)
-
-
-def refine_region(region: Region, sizes: Sequence[int], finer: Sequence[int]) -> Region:
-    """A region over a box of `sizes`, for the `finer` box with the same points."""
-
-    def rule(op: Op, builder: Rewriter) -> list[Value] | None:
-        return [refine_view(View.of(op), sizes, finer).read(builder, op)] if op.name in (LOAD, INDEX) else None
-
-    return rewrite_region(clone_region(region, {}), rule)

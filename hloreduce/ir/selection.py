@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 from hloreduce.ir.attributes import Attribute
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.segments import refine_region
 from hloreduce.ir.types import TensorType
+from hloreduce.ir.views import refine_region
 
 SELECTION = "hloreduce.selection"
 

@@ -11,7 +11,7 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Reduction
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone
 from hloreduce.ir.sweeps import LONGEST_FOLD, SLIDE_ATTRIBUTES, Scan, sweep_of, window_size
 from hloreduce.ir.types import DYNAMIC, I64, ElementType, Kind, QuantizedType, TensorType, Type, scalar
 from hloreduce.ir.views import INDEX, LOAD, View
@@ -242,8 +242,8 @@ def _verify_lookup(op: Op, region: Region, box: tuple[int, ...] | None) -> None:
     counter, last, step = producers.get(column), op.attributes["last"], op.attributes["step"]
     if box is None or counter is None or counter.name != INDEX or column.element != I64:
         raise Error(f"the column of '{LOOKUP}' must be an i64 from '{INDEX}'", op.location)
-    cone = prune(Region((), region.ops, (row,)))
-    is_direct = set(cone.captures()).isdisjoint(region.arguments) and all(each.name != LOOKUP for each in cone.ops)
+    needed = cone(region, row)
+    is_direct = set(needed.captures()).isdisjoint(region.arguments) and all(each.name != LOOKUP for each in needed.ops)
     if row.shape or row.element.kind not in Kind.INTEGER or not is_direct:
         raise Error(f"the row of '{LOOKUP}' must be an integer that needs no argument and no other lookup", op.location)
     if not table.tensor.is_static or op.result.type != scalar(table.element) or min(last, step) < 0:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from hloreduce.ir.attributes import Attribute
-from hloreduce.ir.builder import Builder
-from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.builder import Builder, copy_region
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.rewrite import rewrite_region
 from hloreduce.ir.types import ElementType, scalar
 
 LOAD = "hloreduce.load"
@@ -72,6 +73,11 @@ class Split:
     sizes: tuple[int, ...]
 
 
+def rewrite_views(region: Region, rule: Callable[[Op, View, Builder], Value]) -> Region:
+    """`region`, with each load and index replaced by what `rule` builds from the op and its view."""
+    return rewrite_region(region, lambda op, b: [rule(op, View.of(op), b)] if op.name in (LOAD, INDEX) else None)
+
+
 def compose(layout: View, shape: Sequence[int], view: View, sizes: Sequence[int]) -> View | Split | None:
     """`layout` at the elements of a tensor of `shape` that `view` sees from a box of `sizes`, if that is linear.
 
@@ -104,6 +110,11 @@ def refine_view(view: View, sizes: Sequence[int], finer: Sequence[int]) -> View:
     refined = compose(view, sizes, View.row_major(finer), finer)
     assert isinstance(refined, View), f"{finer} does not refine {sizes}"
     return refined
+
+
+def refine_region(region: Region, sizes: Sequence[int], finer: Sequence[int]) -> Region:
+    """A copy of a region over a box of `sizes`, for the `finer` box with the same points."""
+    return rewrite_views(copy_region(region), lambda op, view, b: refine_view(view, sizes, finer).read(b, op))
 
 
 def refine_axes(axes: Sequence[int], sizes: Sequence[int], finer: Sequence[int]) -> tuple[int, ...]:

@@ -26,6 +26,7 @@ from hloreduce.passes.form.chlo_scan import CHLO_SCAN
 from hloreduce.passes.form.pooling import POOLING
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.passes.to_xla.plain import LEAST_FOR_YNNPACK
 
 #: The ops that a pass may make a reduction of. The runtime does not even parse a module that has none.
 REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION, POOLING, CHLO_SCAN)
@@ -42,7 +43,6 @@ FUNCTION, SCALAR_FUNCTION = 0.3, 10.0
 #: For each byte written and read back. A large buffer comes as fresh pages at each call.
 STORED, STORED_FRESH = 0.03, 0.8
 
-_LIBRARY_POINTS = 4096
 _MOST_IN_SEQUENCE = 8  # XLA runs no more fusions than this one after another, on one thread
 _WHOLE_LOOP_BYTES = 1024  # XLA's own limit, on all that a turn touches
 #: Outside a loop a smaller loss, such as 16 calls, hides behind JAX's dispatch, and is the price of keeping subnormals.
@@ -85,7 +85,7 @@ def _saved(op: Op, producers: Mapping[Value, Op]) -> float:
     if _is_sum(op):
         row = math.prod(terms.shape[axis] for axis in range(-len(op.attributes["dimensions"]), 0))
         is_by_rows = min(op.attributes["dimensions"], default=0) + len(op.attributes["dimensions"]) == len(terms.shape)
-        rate = LIBRARY_SUM if terms.tensor.size >= _LIBRARY_POINTS and is_by_rows and row >= 64 else SUM
+        rate = LIBRARY_SUM if terms.tensor.size >= LEAST_FOR_YNNPACK and is_by_rows and row >= 64 else SUM
     elif "window_dimensions" in op.attributes:  # XLA reads each window whole, and a long scan in runs of 16
         reads = op.results[0].tensor.size * math.prod(op.attributes["window_dimensions"]) / max(1, terms.tensor.size)
         rate = max(OTHER, SUM * min(reads, 16))

@@ -7,9 +7,7 @@ Only one whose plain form would break a promise is formed, and lowered again at 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.products import FRESH_BYTES
 from hloreduce.ir.reduction import REDUCTION, Reduction
@@ -18,7 +16,7 @@ from hloreduce.passes import LEFT_TO_XLA, lower_reduction
 from hloreduce.passes.form.attention import leave_attention
 from hloreduce.passes.form.form_reductions import form_reductions
 from hloreduce.passes.to_xla.leave import leave_as_written
-from hloreduce.passes.to_xla.tensors import barrier
+from hloreduce.passes.to_xla.tensors import barrier, left_to_xla
 from hloreduce.placement.costs import slower_as_kernels
 
 _REDUCES = "stablehlo.reduce", "stablehlo.reduce_window"
@@ -39,7 +37,7 @@ def leave_slower(module: Module) -> Module:
         if op.name != REDUCTION:
             if not op.results or op.results[0] not in reasons or LEFT_TO_XLA in op.attributes:
                 return None
-            builder.ops.append(_marked(op, reasons[op.results[0]]))
+            builder.ops.append(left_to_xla(op, reasons[op.results[0]]))
             return op.results
         if op.results[0] in staying:
             return None
@@ -47,11 +45,7 @@ def leave_slower(module: Module) -> Module:
         reason = by_place.get(op.location, next(iter(reasons.values())))
         for place, each in enumerate(builder.ops[start:], start):
             if each.name in _REDUCES:  # one remark is enough
-                builder.ops[place], reason = _marked(each, reason), ""
+                builder.ops[place], reason = left_to_xla(each, reason), ""
         return barrier(builder, results, reason) if reason else results
 
     return rewrite(form_reductions(leave_as_written(module, reasons, "cpu"), only=reasons), rule)
-
-
-def _marked(op: Op, reason: str) -> Op:
-    return replace(op, attributes=Attributes({**op.attributes, LEFT_TO_XLA: reason}))

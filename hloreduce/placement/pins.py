@@ -7,11 +7,11 @@ in place. XLA cannot see through it, so all users read the one buffer.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.products import Product
+from hloreduce.ir.rewrite import direct_users
 from hloreduce.ir.types import TensorType
 from hloreduce.passes.prepare.canonicalize import scalar_constant
 from hloreduce.placement.engines import is_kernel_call
@@ -32,10 +32,7 @@ def values_to_pin(module: Module) -> set[Value]:
     read, pinned = trace_back(module, read, handed_on(module, from_turns=False)), set[Value]()
     producers = {result: op for region in regions for op in region.ops for result in op.results}
     for region in regions:
-        users: dict[Value, list[Op | None]] = defaultdict(list, {value: [None] for value in region.returns})
-        for op in region.ops:
-            for value in set(op.uses()):
-                users[value].append(op)
+        users = direct_users(region)
         loose: set[Value] = set()  # not yet in memory
         for op in region.ops:
             if _is_written(op, producers) or (is_exact(op) and not is_control(op) and loose.isdisjoint(op.operands)):

@@ -16,7 +16,7 @@ from hloreduce.ir.named_op import reduced_shape
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
 from hloreduce.ir.reduction import Order, Reduction
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.sweeps import Scan, Slide
 from hloreduce.ir.types import F32, F64, Array, ElementType, Kind
 from hloreduce.ir.views import INDEX, LOAD, View
@@ -224,7 +224,7 @@ def over_box(
     """What a region returns at each point of `box`."""
     known = {each.result: _view(each, sources, box) for each in region.ops if each.name in (LOAD, INDEX)}
     for op in (each for each in region.ops if each.name == LOOKUP):
-        row, column = evaluate_region(prune(Region((), region.ops, op.operands[1:])), [], known)
+        row, column = evaluate_region(cone(region, *op.operands[1:]), [], known)
         row = np.minimum(np.maximum(row, 0).astype(np.uint64), op.attributes["last"]).astype(np.int64)
         known[op.result] = np.asarray(sources[op.operands[0]].reshape(-1)[row * op.attributes["step"] + column])
     return [np.broadcast_to(x, box) for x in evaluate_region(region, arguments, known)]

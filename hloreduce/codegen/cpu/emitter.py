@@ -18,7 +18,7 @@ from hloreduce.codegen.cpu.memory import LINE_BYTES, Memory, pick
 from hloreduce.codegen.cpu.narrowing import narrow_parts
 from hloreduce.codegen.cpu.nest import Axis, Nest, merge, views_in
 from hloreduce.codegen.cpu.pack import Pack, Point, Reader
-from hloreduce.codegen.cpu.schedule import LANES, UNCACHED_BYTES, Loops, Schedule, ceil_div, whole_vectors
+from hloreduce.codegen.cpu.schedule import LANES, UNCACHED_BYTES, Loops, Schedule, ceil_div, in_lines, whole_vectors
 from hloreduce.codegen.cpu.stash import find_stashed, load_stashed
 from hloreduce.codegen.llvm.code import POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.ir.builder import build_region
@@ -51,7 +51,7 @@ class _Kernel:
         self.rows = schedule.layout == "rows"
         self.lanes = LANES if self.rows else schedule.lanes
         self.width = math.lcm(LANES, schedule.inner) if self.rows else schedule.inner
-        self.slot_elements = ceil_div((schedule.tile + 1) * self.width, 64) * 64
+        self.slot_elements = in_lines((schedule.tile + 1) * self.width)
         held = [(), *(values for stage in reduction.stages for values in (stage.map.returns, stage.finish.returns))]
         if reduction.emit is None:
             held.pop()

@@ -12,7 +12,7 @@ from hloreduce.codegen.cpu import points
 from hloreduce.codegen.cpu.launcher import Phase, handler_llvm
 from hloreduce.codegen.cpu.memory import Memory
 from hloreduce.codegen.cpu.pack import Reader
-from hloreduce.codegen.cpu.schedule import ceil_div
+from hloreduce.codegen.cpu.schedule import in_lines
 from hloreduce.codegen.llvm.code import I32, I64, POINTER, VOID, Code, Index, Traits, Var, as_var, constant
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Value
@@ -46,7 +46,7 @@ class Frame:
         if self.frame_bytes + size <= _FRAME_BYTES:
             self.frame_bytes += size
             return self.code.allocate(size)
-        start, self.local_bytes = self.local_bytes, self.local_bytes + ceil_div(size, 64) * 64
+        start, self.local_bytes = self.local_bytes, self.local_bytes + in_lines(size)
         return self.code.offset(_LOCAL, "i8", start)
 
     def arrays(self, pointer: Var, values: Sequence[Value], elements: int) -> list[Memory]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region
 from hloreduce.ir.reduction import Order, Reduction
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone
 from hloreduce.ir.views import INDEX, LOAD, View
 
 
@@ -91,7 +91,7 @@ def _lookups(region: Region, sizes: tuple[int, ...]) -> Iterator[tuple[Op, Strea
     """Each lookup, as though it took the rows of its table in order."""
     for op in (op for op in region.ops if op.name == LOOKUP):
         column, itemsize = View.of(region.producers()[op.operands[2]]), op.result.tensor.nbytes
-        rows = [view.strides for view in views_in([prune(Region((), region.ops, op.operands[1:2]))])]
+        rows = [view.strides for view in views_in([cone(region, op.operands[1])])]
         by_axis = zip(column.strides, *rows, strict=True)
         strides = tuple(own + op.attributes["step"] * sum(others) for own, *others in by_axis)
         touched = math.prod(size for size, stride in zip(sizes, strides, strict=True) if stride)

@@ -15,7 +15,7 @@ from hloreduce.codegen.llvm.conversion import register_scalar
 from hloreduce.codegen.llvm.elementwise import emit_region
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone
 from hloreduce.ir.types import Kind
 from hloreduce.ir.views import INDEX, LOAD, View
 
@@ -117,8 +117,10 @@ class Reader:
 
     def _row(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None) -> Var:
         """Where the rows of a lookup start."""
-        code, cone = self.code, prune(Region((), region.ops, op.operands[1:2]))
-        (row,) = emit_region(code, cone, (), pack.lanes, partial(self._read, pack, start, point, turn))
+        code = self.code
+        (row,) = emit_region(
+            code, cone(region, op.operands[1]), (), pack.lanes, partial(self._read, pack, start, point, turn)
+        )
         row = code.intrinsic("smax", row, 0) if op.operands[1].element.kind is Kind.SIGNED else row
         return code.binary(
             "mul", code.intrinsic("umin", code.resize(row, "i64"), op.attributes["last"]), op.attributes["step"]
@@ -129,7 +131,7 @@ class Reader:
     ) -> Var:
         """Lanes that share their row are a plain load from it."""
         table, column = self.sources[op.operands[0]], region.producers()[op.operands[2]]
-        if any(pack.extent(view) for view in views_in([prune(Region((), region.ops, op.operands[1:2]))])):
+        if any(pack.extent(view) for view in views_in([cone(region, op.operands[1])])):
             rows = self._row(region, op, pack, start, point, turn)
             return table.gather(self.code.binary("add", rows, self._read(pack, start, point, turn, column)))
         point = (*point, turn) if turn else point

@@ -25,14 +25,15 @@ _MOST_VECTORS = 4
 _PACK_COST = 64  # instructions in a pack, beyond which more vectors only slow compilation
 
 
+def step_start(code: Code, size: int, step: int, number: Index) -> Index:
+    """The first point of step `number` along `size` points. The last steps back so as to end with them."""
+    first = code.times(number, step)
+    return code.at_most(first, size - step) if size % step else first
+
+
 def steps(code: Code, size: int, step: int, body: Callable[[Index], None]) -> None:
-    """`body` for the first point of each step along `size` points. The last steps back so as to end with them."""
-
-    def one(number: Index) -> None:
-        first = code.times(number, step)
-        body(code.at_most(first, size - step) if size % step else first)
-
-    code.each(0, ceil_div(size, step), one)
+    """`body` for the first point of each step."""
+    code.each(0, ceil_div(size, step), lambda number: body(step_start(code, size, step, number)))
 
 
 def cut(axes: Sequence[Axis], pieces: int) -> tuple[list[int], int]:

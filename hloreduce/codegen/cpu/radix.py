@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hloreduce.codegen.cpu import walks
 from hloreduce.codegen.cpu.frame import SCRATCH
 from hloreduce.codegen.cpu.memory import Memory
-from hloreduce.codegen.cpu.schedule import LANES, ceil_div
+from hloreduce.codegen.cpu.schedule import LANES, ceil_div, in_lines
 from hloreduce.codegen.cpu.walks import read, write
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant
 from hloreduce.ir.types import I32, I64
@@ -40,7 +40,7 @@ class Radix:
 
     @property
     def _list_length(self) -> int:
-        return walks.in_lines(self.total + max(self.padding, LANES) + 1)
+        return in_lines(self.total + max(self.padding, LANES) + 1)
 
     @property
     def scratch_bytes(self) -> int:

@@ -16,9 +16,9 @@ from hloreduce.codegen.cpu.frame import SCRATCH, Frame, Phases, emit_module
 from hloreduce.codegen.cpu.memory import Memory
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import Pack, Point
-from hloreduce.codegen.cpu.points import Writer
+from hloreduce.codegen.cpu.points import Writer, step_start
 from hloreduce.codegen.cpu.scan_schedule import Lines, ScanSchedule
-from hloreduce.codegen.cpu.schedule import ceil_div
+from hloreduce.codegen.cpu.schedule import ceil_div, in_lines
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.sweeps import Scan
@@ -51,7 +51,7 @@ class _Walk:
         self.blocks = max(1, ceil_div(self.steps, self.block_steps))  # the points left over go with the last
         self.strip = min(schedule.lanes, schedule.tile)
         self.strips = ceil_div(schedule.tile, self.strip)
-        self.slot_elements = ceil_div(self.strips * schedule.lanes, 64) * 64
+        self.slot_elements = in_lines(self.strips * schedule.lanes)
         self.slot_bytes = self.slot_elements * sum(value.tensor.nbytes for value in reduction.stages[0].map.returns)
 
 
@@ -141,10 +141,7 @@ class _Function(Frame):
             return *origin, (lines.along, code.add(place, lines.along.size - walk.step) if walk.reverse else place)
 
         def one_strip(step: Index, strip: Index) -> None:
-            across = code.times(strip, walk.strip)
-            across = (
-                code.at_most(across, walk.schedule.tile - walk.strip) if walk.schedule.tile % walk.strip else across
-            )
+            across = step_start(code, walk.schedule.tile, walk.strip, strip)
             point, carry = (*at(step), (lines.across, across)), self._load(carries, strip) if carries else None
             self._store(offsets, strip, self._step(pack, point, self._load(offsets, strip), carry, writes))
 

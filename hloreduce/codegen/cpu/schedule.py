@@ -168,6 +168,11 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def in_lines(size: int) -> int:
+    """`size`, up to a multiple of 64."""
+    return ceil_div(size, 64) * 64
+
+
 def whole_vectors(inner: int, lanes: int) -> int:
     """The fewest points that fill whole vectors, when each brings `inner` lanes."""
     return lanes // math.gcd(inner, lanes)

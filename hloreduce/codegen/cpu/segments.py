@@ -18,8 +18,8 @@ from hloreduce.codegen.cpu.memory import Memory
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import Pack, Point
 from hloreduce.codegen.cpu.radix import Radix
-from hloreduce.codegen.cpu.schedule import LANES, ceil_div
-from hloreduce.codegen.cpu.walks import only_if, point_number, read
+from hloreduce.codegen.cpu.schedule import LANES, ceil_div, in_lines
+from hloreduce.codegen.cpu.walks import point_number, read
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.codegen.llvm.conversion import literal
 from hloreduce.codegen.llvm.elementwise import emit_region
@@ -138,7 +138,7 @@ class _Tables(_Method):
         self.chunks, last = chunks, self.row_axes[-1].size
         self.line = ceil_div(last, self.lanes) * self.lanes
         self.pitch = self.width // last * self.line
-        self.elements = walks.in_lines(self.count * self.pitch + LANES)
+        self.elements = in_lines(self.count * self.pitch + LANES)
         self.scratch_bytes = self.batch * chunks * self.elements * self.state_bytes
 
     def phases(self) -> Phases[Any]:
@@ -194,7 +194,7 @@ class _Tables(_Method):
                 self._enter(table, code.add(at, vector * pack.lanes), state)
             return []
 
-        only_if(code, code.compare("ne", slot, self.count), lambda: self.strips([], strip))
+        code.only_if(code.compare("ne", slot, self.count), lambda: self.strips([], strip))
 
     def _enter_scalars(self, table: Sequence[Memory], member: Index, number: Index) -> None:
         """Updates of one slot would each wait for the one before, so long runs of them are combined in the vector."""
@@ -245,8 +245,8 @@ class _Tables(_Method):
             rest = code.binary("xor", left[0], walks.bits_of(code, is_its))
             return [rest], code.compare("ne", rest, 0)
 
-        only_if(code, code.compare("ugt", runs, _FEW_RUNS), one_by_one)
-        only_if(code, code.compare("ule", runs, _FEW_RUNS), lambda: code.repeat([as_var((1 << LANES) - 1)], one_slot))
+        code.only_if(code.compare("ugt", runs, _FEW_RUNS), one_by_one)
+        code.only_if(code.compare("ule", runs, _FEW_RUNS), lambda: code.repeat([as_var((1 << LANES) - 1)], one_slot))
 
     def _merge(self, member: Index, pack: Pack, at: Index, result_at: Index) -> None:
         code = self.code
@@ -273,7 +273,7 @@ class _Tables(_Method):
         for predicate, count in ("ult", LANES * bool(whole)), ("eq", rest):
             if count:
                 merge = partial(self._merge, member, Pack(Axis(1), count, Axis(1), LANES), at, at)
-                only_if(code, code.compare(predicate, as_var(number), whole), merge)
+                code.only_if(code.compare(predicate, as_var(number), whole), merge)
 
     def _merge_row(self, unit: Index) -> None:
         code = self.code

@@ -219,7 +219,7 @@ class _Rows(Frame):
             for name, entry in lists.items():
                 write(self.lists[name], code.add(count, number), entry(place))
 
-        walks.only_if(code, code.compare("ne", passed, 0), lambda: code.each(0, passed, one_place))
+        code.only_if(code.compare("ne", passed, 0), lambda: code.each(0, passed, one_place))
         return code.binary("add", count, passed)
 
     def _each_rank(self, values: Vars, find: Callable[[Var, Vars], Vars]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from hloreduce.codegen.cpu.memory import Memory
 from hloreduce.codegen.cpu.nest import Axis
 from hloreduce.codegen.cpu.pack import ONE_POINT, Point, Reader
-from hloreduce.codegen.cpu.schedule import LANES, ceil_div
+from hloreduce.codegen.cpu.schedule import LANES
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, vector
 from hloreduce.ir.nodes import Region
 
@@ -50,14 +50,6 @@ def spread(code: Code, index: Index) -> Var:
     return code.splat(code.resize(as_var(index), "i32"), LANES)
 
 
-def only_if(code: Code, condition: Var, body: Callable[[], object]) -> None:
-    def run(nothing: Vars) -> Vars:
-        body()
-        return nothing
-
-    code.when(condition, [], run)
-
-
 def loop_while(code: Code, values: Vars, holds: Callable[[Vars], Var], body: Callable[[Vars], Vars]) -> Vars:
     """`values = body(values)` for as long as `holds(values)`, which may be never."""
 
@@ -65,8 +57,3 @@ def loop_while(code: Code, values: Vars, holds: Callable[[Vars], Var], body: Cal
         return (following := body(current)), holds(following)
 
     return code.when(holds(values), values, lambda first: code.repeat(first, turn))
-
-
-def in_lines(size: int) -> int:
-    """`size`, up to a multiple of 64."""
-    return ceil_div(size, 64) * 64

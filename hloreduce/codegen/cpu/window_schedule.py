@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from hloreduce.codegen.cpu import narrowing
 from hloreduce.codegen.cpu.nest import Axis, merge_kept
-from hloreduce.codegen.cpu.schedule import LANES, ceil_div, grain_for
+from hloreduce.codegen.cpu.schedule import LANES, ceil_div, grain_for, in_lines
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.sweeps import Slide
 
@@ -91,7 +91,7 @@ class Tile:
             length -= (size - 1) * distance
         self.buffers = 1 + max((each.buffer for each in self.passes), default=0)
         overrun = max((2 * each.distance for each in self.passes if isinstance(each, Blocks)), default=0)
-        self.elements = ceil_div(self.length + overrun + 4 * lanes, 64) * 64
+        self.elements = in_lines(self.length + overrun + 4 * lanes)
 
     def _slide(self, length: int, size: int, distance: int) -> list[Term]:
         """Runs grow until they lie whole vectors apart. What does not fill a run stays behind in its buffer."""

@@ -19,9 +19,9 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.parts import Part, join_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
-from hloreduce.ir.rewrite import prune, rewrite_region
+from hloreduce.ir.rewrite import cone
 from hloreduce.ir.types import F32, F64, Kind
-from hloreduce.ir.views import INDEX, LOAD, View
+from hloreduce.ir.views import LOAD, View, rewrite_views
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.prepare.canonicalize import scalar_constant
@@ -49,7 +49,7 @@ def one_pass(reduction: Reduction) -> Reduction:
 
 
 def _term(stage: Stage, part: Part) -> Region:
-    return prune(Region((), stage.map.ops, (stage.map.returns[part.positions[0]],)))
+    return cone(stage.map, stage.map.returns[part.positions[0]])
 
 
 def _deviation(stage: Stage) -> tuple[Region, int] | None:
@@ -64,7 +64,7 @@ def _deviation(stage: Stage) -> tuple[Region, int] | None:
     term, centre = difference.operands
     if centre not in stage.map.arguments or term.element.kind is not Kind.FLOAT:
         return None
-    return prune(Region((), stage.map.ops, (term,))), stage.map.arguments.index(centre)
+    return cone(stage.map, term), stage.map.arguments.index(centre)
 
 
 def _is_mean(stage: Stage, part: Part, centre: int) -> bool:
@@ -109,15 +109,12 @@ def _joined(reduction: Reduction, first: Stage, second: Stage, total: Part, cent
     kept = [i for part in others for i in part.positions]
     element, carried = first.identity[position].type.element, [value.type for value in first.map.arguments]
 
-    def at_first_point(op: Op, b: Builder) -> list[Value] | None:
-        if op.name not in (LOAD, INDEX):
-            return None
-        view = View.of(op)
+    def at_first_point(op: Op, view: View, b: Builder) -> Value:
         strides = (0 if axis in reduction.dimensions else stride for axis, stride in enumerate(view.strides))
-        return [View(view.offset, tuple(strides)).read(b, op)]
+        return View(view.offset, tuple(strides)).read(b, op)
 
     def shift(b: Builder) -> Value:
-        return b.convert(b.inline(rewrite_region(_term(first, total), at_first_point), ())[0], F64)
+        return b.convert(b.inline(rewrite_views(_term(first, total), at_first_point), ())[0], F64)
 
     def map_(b: Builder, *given: Value) -> list[Value]:
         state = b.inline(first.map, given)

@@ -10,18 +10,17 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.types import F32
 from hloreduce.ir.views import View, compose
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
+from hloreduce.passes.to_xla.tensors import left_to_xla
 
 _LEAST_SCORES = 1 << 18  # fewer stay in cache, where a kernel costs nothing
 _HIGHEST_RANK = 6  # XLA's fusion crashes above this
@@ -33,10 +32,7 @@ def _fused_softmaxes(module: Module, alone_from: float) -> list[Op]:
     products = [op for op in module.walk() if op.name == PRODUCT]
     if not products:
         return []
-    regions = [f.body for f in module.functions] + [region for op in module.walk() for region in op.regions]
-    users = Counter(value for op in module.walk() for value in op.operands)
-    users.update(value for region in regions for value in region.returns)
-    graph = _Graph({result: op for op in module.walk() for result in op.results}, users)
+    graph = _Graph({result: op for op in module.walk() for result in op.results}, use_counts(module))
     quotients = (op.result for op in module.walk() if op.name == "stablehlo.divide" and op.result.tensor.is_static)
     weights = [x for op in products for x in op.operands] + [x for x in quotients if x.tensor.nbytes >= alone_from]
     return [op for value in weights for op in graph.softmax(value)]
@@ -49,7 +45,7 @@ def leave_attention(module: Module, alone_from: float = math.inf) -> Module:
         if left.isdisjoint(op.results):
             return None
         reason = "XLA fuses this softmax with the matrix products next to it"
-        rewriter.ops.append(replace(op, attributes=Attributes({**op.attributes, LEFT_TO_XLA: reason})))
+        rewriter.ops.append(left_to_xla(op, reason))
         return op.results
 
     return rewrite(module, rule) if left else module

@@ -14,7 +14,7 @@ from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.types import F32, F64, I1, ElementType, Kind, scalar
 from hloreduce.library.exact.bounded import BoundedSum
 from hloreduce.library.exact.complex import ComplexSum
@@ -91,7 +91,7 @@ def _follow_sum(stage: Stage, part: int) -> Sum:
 
 def _as_init(finish: Region, value: Value, term: ElementType) -> Region | None:
     """The ops that make `value`, unless it depends on the state."""
-    init = prune(Region((), finish.ops, (_before_widening(value, finish.producers()),)))
+    init = cone(finish, _before_widening(value, finish.producers()))
     if not set(init.captures()).isdisjoint(finish.arguments):
         return None
     if init.ops[-1].name == "stablehlo.constant":

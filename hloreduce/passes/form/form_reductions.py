@@ -9,7 +9,7 @@ from hloreduce import library
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.views import View
 from hloreduce.passes.form.normal_form import Box, build_reduction
 from hloreduce.passes.form.reducer import Reducer, repeated
@@ -40,9 +40,7 @@ def form_reductions(module: Module, *, exact: bool = False, only: Collection[Val
 
     `only` holds the first results of the reductions to form, if not all.
     """
-    regions = [f.body for f in module.functions] + [region for op in module.walk() for region in op.regions]
-    used = {value for op in module.walk() for value in op.operands}
-    used.update(value for region in regions for value in region.returns)
+    used = use_counts(module)
 
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
         if op.name not in ("stablehlo.reduce", _WINDOW) or (LEFT_TO_XLA in op.attributes and not exact):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +17,7 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.sweeps import LONGEST_FOLD, Slide, Windows, window_size
 from hloreduce.ir.types import F32, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import View
@@ -39,10 +38,7 @@ def form_pooling(module: Module) -> Module:
     results = {op.result for op in module.walk() if op.name == POOLING}
     if not results:
         return module
-    regions = [f.body for f in module.functions] + [region for op in module.walk() for region in op.regions]
-    users = Counter(
-        value for region in regions for each in (region.returns, *(op.operands for op in region.ops)) for value in each
-    )
+    users = use_counts(module)
     slices = (op for op in module.walk() if op.name == "stablehlo.slice" and set(op.attributes["strides"]) == {1})
     sliced = {op.operands[0] for op in slices if op.operands[0] in results and users[op.operands[0]] == 1}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import GATHER, Indexing
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.rewrite import Rewriter
+from hloreduce.ir.rewrite import Rewriter, direct_users
 from hloreduce.ir.types import I32, I64, UI64, Kind, TensorType
 from hloreduce.ir.views import View, compose
 from hloreduce.passes.form.segments import index_components
@@ -50,12 +49,7 @@ class Reads:
         self.reads: list[Read] = []
         self._counts: dict[Op, Op] = {}
         self._producers = region.producers()
-        self._users: dict[Value, list[Op | None]] = defaultdict(list)
-        for user, value in [
-            *((op, x) for op in region.ops for x in set(op.uses())),
-            *((None, x) for x in region.returns),
-        ]:
-            self._users[value].append(user)
+        self._users = direct_users(region)
 
     @staticmethod
     def of(region: Region, sort: Op) -> Reads | None:

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
 from hloreduce.ir.layouts import is_layout
@@ -23,7 +22,7 @@ from hloreduce.library.exact.complex import ComplexSum
 from hloreduce.library.exact.fixed import FixedPointSum
 from hloreduce.library.exact.formats import FORMATS
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
+from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, left_to_xla
 
 _LEAST_POINTS = 1024
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
@@ -63,8 +62,7 @@ def form_segments(module: Module, *, exact: bool = False, always: bool = False) 
 
 def leave(op: Op, builder: Builder, reason: str) -> Sequence[Value]:
     """Keep `op` as it is, with the reason for `--explain`."""
-    attributes = Attributes({LEFT_TO_XLA: reason, **op.attributes})
-    builder.ops.append(Op(op.name, op.operands, op.results, attributes, op.regions, op.location))
+    builder.ops.append(op if LEFT_TO_XLA in op.attributes else left_to_xla(op, reason))
     return op.results
 
 

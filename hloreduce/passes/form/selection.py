@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.rewrite import Rewriter, prune, rewrite, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.types import I32, KERNEL_TYPES, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
@@ -34,8 +34,7 @@ def form_selection(module: Module, *, least: int = _LEAST_POINTS) -> Module:
     if not any(op.name in (SORT, TOP_K) for op in module.walk()):
         return module
     module = rewrite(module, lambda op, builder: _top_k(op, builder, least))
-    functions = tuple(replace(f, body=_sorts(f.body, least)) for f in module.functions)
-    return canonicalize(replace(module, functions=functions))
+    return canonicalize(map_bodies(module, lambda body: _sorts(body, least)))
 
 
 def _suits(op: Op) -> bool:

@@ -9,7 +9,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import GATHER, LOOKUP, Indexing
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
 from hloreduce.ir.views import LOAD, View, compose
@@ -20,7 +20,7 @@ _LEAST_ROW = 16  # a reduction would fetch the lanes of a shorter row one by one
 
 
 def fuse_gathers(module: Module) -> Module:
-    return replace(module, functions=tuple(replace(f, body=_fuse(f.body)) for f in module.functions))
+    return map_bodies(module, _fuse)
 
 
 def _fuse(region: Region) -> Region:

@@ -14,7 +14,7 @@ from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import Code, is_elementwise, kernel_code
 from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import INDEX, LOAD, Split, View, compose
@@ -31,7 +31,7 @@ _MOST_REPEATED_OPS = 20
 
 
 def fuse_producers(module: Module) -> Module:
-    return replace(module, functions=tuple(replace(f, body=_fuse(f.body)) for f in module.functions))
+    return map_bodies(module, _fuse)
 
 
 def is_fusable(op: Op) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
+from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.views import LOAD, View, common_sizes, compose, refine_axes, refine_view
 from hloreduce.passes.fuse.groups import Group
 from hloreduce.passes.fuse.producers import fuse_producers, is_fusable, suits_kernel
@@ -26,7 +27,7 @@ _SIBLINGS_TRIED = 4
 
 def fuse_reductions(module: Module) -> Module:
     module = fuse_producers(module)
-    module = replace(module, functions=tuple(replace(f, body=_merge_all(f.body)) for f in module.functions))
+    module = map_bodies(module, _merge_all)
     return fuse_producers(module)  # for the other operands of the consumers
 
 

@@ -10,7 +10,6 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
@@ -18,9 +17,9 @@ from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import FUSED
 from hloreduce.ir.products import Product
 from hloreduce.ir.reduction import REDUCTION, Order, Reduction, Stage
-from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.types import F32, KERNEL_TYPES, Kind, scalar
-from hloreduce.ir.views import INDEX, LOAD, View
+from hloreduce.ir.views import LOAD, View, rewrite_views
 from hloreduce.passes.fuse.producers import fuse_producers, stored_values, suits_kernel
 from hloreduce.passes.prepare.canonicalize import simplify
 from hloreduce.passes.to_xla.tensors import barrier, pad, read_view
@@ -47,7 +46,7 @@ def _grows(size: int, sources: Sequence[Value], growth: float = _LEAST_GROWTH) -
 
 
 def unroll_products(module: Module) -> Module:
-    unrolled = replace(module, functions=tuple(replace(f, body=_unroll_all(f.body)) for f in module.functions))
+    unrolled = map_bodies(module, _unroll_all)
     is_same = all(new.body is old.body for new, old in zip(unrolled.functions, module.functions, strict=True))
     return module if is_same else fuse_producers(unrolled)
 
@@ -107,13 +106,10 @@ def _unroll(builder: Builder, short: Reduction) -> Reduction:
     extents = (range(size if axis in short.dimensions else 1) for axis, size in enumerate(short.sizes))
 
     def at(region: Region, point: Sequence[int]) -> Region:
-        def rule(op: Op, b: Rewriter) -> list[Value] | None:
-            if op.name not in (LOAD, INDEX):
-                return None
-            view = View.of(op).moved(point)
-            return [View(view.offset, tuple(view.strides[axis] for axis in kept)).read(b, op)]
+        def rule(op: Op, view: View, b: Builder) -> Value:
+            return View(view.moved(point).offset, tuple(view.strides[axis] for axis in kept)).read(b, op)
 
-        return rewrite_region(region, rule)
+        return rewrite_views(region, rule)
 
     def emit(b: Builder) -> Sequence[Value]:
         terms = [b.inline(at(stage.map, point), ()) for point in itertools.product(*extents)]

@@ -12,7 +12,7 @@ from hloreduce.ir.check_ops import Check
 from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
-from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
+from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
 from hloreduce.ir.types import ELEMENT_TYPES, I1, TensorType
 from hloreduce.library.combiners import simple_monoid
 
@@ -28,7 +28,7 @@ _EFFECTFUL = frozenset(
 
 
 def canonicalize(module: Module) -> Module:
-    return replace(module, functions=tuple(replace(f, body=simplify(f.body)) for f in module.functions))
+    return map_bodies(module, simplify)
 
 
 def simplify(region: Region) -> Region:

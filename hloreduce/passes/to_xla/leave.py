@@ -12,10 +12,11 @@ from hloreduce.ir.builder import clone_region
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
-from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.types import KERNEL_TYPES, Kind, TensorType
+from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
+from hloreduce.ir.types import Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import first_extremum
+from hloreduce.passes.form.form_windows import has_kernel_types
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.form.windows import Window
 from hloreduce.passes.laws.analysis import monoid_name
@@ -37,15 +38,12 @@ def leave_plain(module: Module) -> Module:
 
 def leave_as_written(module: Module, reasons: Mapping[Value, str], platform: str) -> Module:
     """Mark each reduction whose first result has a reason, if XLA on `platform` keeps the promises with no guard."""
-    regions = [f.body for f in module.functions] + [region for op in module.walk() for region in op.regions]
-    used = {value for op in module.walk() for value in op.operands}
-    used.update(value for region in regions for value in region.returns)
+    used = use_counts(module)
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
         if op.name not in (_REDUCE, _WINDOW) or op.results[0] not in reasons or LEFT_TO_XLA in op.attributes:
             return None
-        types = [value.tensor for value in op.operands + op.results]
-        if not all(type_.is_static and type_.size and type_.element in KERNEL_TYPES for type_ in types):
+        if not has_kernel_types(op):
             return None
         reducer = Reducer.of(op, builder)
         if reducer is None:

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Number, Verbatim
+from hloreduce.ir.attributes import Attributes, Number, Verbatim
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import LOOKUP
-from hloreduce.ir.nodes import Region, Value
+from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, rounds
-from hloreduce.ir.rewrite import prune
+from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.types import BF16, ELEMENT_TYPES, I32, I64, KERNEL_TYPES, UI64, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.views import INDEX, LOAD, View
 from hloreduce.passes.prepare.canonicalize import scalar_constant
@@ -19,6 +19,10 @@ from hloreduce.passes.prepare.canonicalize import scalar_constant
 #: The attribute that says, for `--explain`, why a reduction at this op gets no kernel. Passes leave such an op alone.
 #: It is empty where another op of the same reduction says why.
 LEFT_TO_XLA = "hloreduce.xla"
+
+
+def left_to_xla(op: Op, reason: str) -> Op:
+    return replace(op, attributes=Attributes({**op.attributes, LEFT_TO_XLA: reason}))
 
 
 def read_view(builder: Builder, source: Value, view: View, sizes: Sequence[int]) -> Value:
@@ -86,7 +90,7 @@ def vectorize(
             else:
                 values[op.result] = index_view(builder, op.result.element, view, shape)
     for op in (op for op in region.ops if op.name == LOOKUP):
-        row, column = vectorize(builder, prune(Region((), region.ops, op.operands[1:])), (), shape, corner)
+        row, column = vectorize(builder, cone(region, *op.operands[1:]), (), shape, corner)
         row = builder.apply("minimum", builder.convert(builder.apply("maximum", row, 0), UI64), op.attributes["last"])
         start = builder.apply("multiply", builder.convert(row, I64), op.attributes["step"])
         values[op.result] = _gather(builder, op.operands[0], builder.apply("add", start, column))

@@ -19,7 +19,7 @@ from jaxlib.mlir import ir
 from hloreduce import passes, syntax
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Value
-from hloreduce.ir.symbols import entry_function, reachable
+from hloreduce.ir.symbols import entry_function, reachable, with_function
 from hloreduce.ir.types import Kind
 from hloreduce.placement import Target
 from hloreduce.runtime import entry, mode, unaligned
@@ -121,8 +121,7 @@ def _without_empty_rows(program: Program) -> Flat:
     function = entry_function(program.module)
     returns = function.body.returns
     body = replace(function.body, returns=tuple(value for value in returns if not _is_vast_and_empty(value)))
-    rest = replace(function, body=body, result_attributes=())
-    module = replace(program.module, functions=tuple(rest if f is function else f for f in program.module.functions))
+    module = with_function(program.module, replace(function, body=body, result_attributes=()))
     others = jitted(Program(program.backend, program.exact, module))
 
     def call(*arrays: Any) -> Sequence[Any]:
