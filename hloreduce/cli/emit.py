@@ -37,14 +37,14 @@ _AT_ANY_COST: dict[str, list[Transform]] = {
 
 def emit(written: Module, module: Module, part: str, cpu: str | None) -> bytes:
     """`module` is what the passes made of `written`."""
-    with machine.ahead_of_time(named_target(cpu) if cpu else machine.Target.host()) as target:
+    with machine.ahead_of_time(named_target(cpu) if cpu else machine.Cpu.host()) as target:
         if part in ("object", "header"):
             standalone = Standalone(entry_function(_all_kernels(module)), target)
             return standalone.object_code() if part == "object" else standalone.header().encode()
         return _listing(written, module, part, target).encode(errors="surrogateescape")
 
 
-def _listing(written: Module, module: Module, part: str, target: machine.Target) -> str:
+def _listing(written: Module, module: Module, part: str, target: machine.Cpu) -> str:
     decisions = placement.assign(module, placement.Target())
     remarks = [f"{each.location}: {each.text}" for each in explain(written, placement.Target(), decisions)]
     if part == "schedule":

@@ -48,7 +48,7 @@ def _compile(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...]
     from hloreduce.runtime.jax import primitive
 
     module = module_of([tensor_type("x", *each) for each in signature], functools.partial(body, *options))
-    return primitive.jitted(primitive.Program("tuned", False, module))
+    return primitive.jitted(primitive.Callee("tuned", False, module))
 
 
 def scan(

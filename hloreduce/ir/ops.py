@@ -20,7 +20,7 @@ _ANY = Kind.BOOL | _NUMBER
 SHORT_WINDOW = 16
 
 
-class Code(enum.Enum):
+class KernelCode(enum.Enum):
     """What a kernel makes of an elementwise op."""
 
     VECTOR = enum.auto()
@@ -44,7 +44,7 @@ class OpDef:
     monoid: bool = False  # commutative, and associative at least up to rounding
     rounds: bool = False  # float arithmetic, as against ops that choose, move or convert floats
     numpy: str | None = None
-    code: Code = Code.NONE
+    code: KernelCode = KernelCode.NONE
     required: Mapping[str, type] = field(default_factory=dict)
     optional: Mapping[str, type] = field(default_factory=dict)
 
@@ -57,7 +57,7 @@ def _map(
     *,
     monoid: bool = False,
     rounds: bool = True,
-    code: Code = Code.VECTOR,
+    code: KernelCode = KernelCode.VECTOR,
 ) -> OpDef:
     return OpDef(f"stablehlo.{name}", arity, kinds, True, monoid, rounds, numpy, code)
 
@@ -74,7 +74,7 @@ _ROWS = (
     _map("xor", 2, _BITS, "bitwise_xor", monoid=True),
     _map("subtract", 2, _NUMBER, "subtract"),
     _map("divide", 2, _NUMBER),
-    _map("remainder", 2, Kind.INTEGER | _REAL, code=Code.SCALAR),  # the specification has no complex one yet
+    _map("remainder", 2, Kind.INTEGER | _REAL, code=KernelCode.SCALAR),  # the specification has no complex one yet
     _map("power", 2, _NUMBER),
     _map("atan2", 2, _INEXACT, "arctan2"),
     _map("shift_left", 2, Kind.INTEGER),
@@ -111,17 +111,17 @@ _ROWS = (
         "stablehlo.compare",
         2,
         elementwise=True,
-        code=Code.VECTOR,
+        code=KernelCode.VECTOR,
         required={"comparison_direction": str},  # EQ NE GE GT LE LT
         optional={"compare_type": str},  # FLOAT TOTALORDER SIGNED UNSIGNED NOTYPE
     ),
-    OpDef("chlo.square", 1, _NUMBER, True, rounds=True, numpy="square", code=Code.VECTOR),
+    OpDef("chlo.square", 1, _NUMBER, True, rounds=True, numpy="square", code=KernelCode.VECTOR),
     OpDef("stablehlo.complex", 2, Kind.FLOAT, True),
     OpDef("stablehlo.real", 1, Kind.FLOAT | Kind.COMPLEX, True, numpy="real"),
     OpDef("stablehlo.imag", 1, Kind.FLOAT | Kind.COMPLEX, True, numpy="imag"),
     OpDef("stablehlo.uniform_quantize", 1, _REAL, True),
     OpDef("stablehlo.uniform_dequantize", 1, Kind.QUANTIZED, True),
-    OpDef("stablehlo.constant", 0, code=Code.VECTOR, required={"value": Dense}),
+    OpDef("stablehlo.constant", 0, code=KernelCode.VECTOR, required={"value": Dense}),
     OpDef("stablehlo.iota", 0, rounds=True, required={"iota_dimension": int}),
     OpDef("stablehlo.reshape", 1),
     OpDef("stablehlo.broadcast_in_dim", 1, required={"broadcast_dimensions": tuple}),
@@ -146,9 +146,9 @@ _ROWS = (
     ),  # see hloreduce.ir.reduction
     OpDef("hloreduce.segments", 1, rounds=True, required={"sizes": tuple, "dimensions": tuple}),
     OpDef("hloreduce.selection", None, rounds=True, required={"sizes": tuple, "reverse": bool}),
-    OpDef("hloreduce.lookup", 3, code=Code.VECTOR, required={"last": int, "step": int}),  # see hloreduce.ir.indexing
-    OpDef("hloreduce.load", 1, code=Code.VECTOR, required=_VIEW),
-    OpDef("hloreduce.index", 0, code=Code.VECTOR, required=_VIEW),
+    OpDef("hloreduce.lookup", 3, code=KernelCode.VECTOR, required={"last": int, "step": int}),  # see ir/indexing.py
+    OpDef("hloreduce.load", 1, code=KernelCode.VECTOR, required=_VIEW),
+    OpDef("hloreduce.index", 0, code=KernelCode.VECTOR, required=_VIEW),
 )
 
 OPS = {row.name: row for row in _ROWS}
@@ -181,17 +181,17 @@ def is_elementwise(op: Op) -> bool:
     return op.name in OPS and OPS[op.name].elementwise
 
 
-def kernel_code(op: Op) -> Code:
+def kernel_code(op: Op) -> KernelCode:
     """What a kernel would make of `op`, or of its scalar form, in a region."""
     if op.name not in OPS:
-        return Code.NONE
+        return KernelCode.NONE
     for value in op.operands + op.results:
         if not isinstance(value.type, TensorType) or value.type.element.name not in _KERNEL_TYPE_NAMES:
-            return Code.NONE
+            return KernelCode.NONE
     if OPS[op.name].elementwise and not is_elementwise(op):
-        return Code.NONE
+        return KernelCode.NONE
     code = OPS[op.name].code
-    return Code.VECTOR if code is Code.SCALAR and op.result.element.kind in Kind.INTEGER else code
+    return KernelCode.VECTOR if code is KernelCode.SCALAR and op.result.element.kind in Kind.INTEGER else code
 
 
 def rounds(op: Op) -> bool:

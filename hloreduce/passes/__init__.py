@@ -1,10 +1,10 @@
 """Functions from module to module, and the pipelines that lead to each target."""
 
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.passes.encode import encode
 from hloreduce.passes.manager import lower, run_passes
 from hloreduce.passes.pipelines import PASSES, PIPELINES, pipeline
 from hloreduce.passes.to_xla.lower import lower_form, lower_reduction
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
 
 __all__ = [
     "LEFT_TO_XLA",

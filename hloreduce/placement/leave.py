@@ -12,11 +12,11 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.products import FRESH_BYTES
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.tensors import barrier, left_to_xla
 from hloreduce.passes import LEFT_TO_XLA, lower_reduction
 from hloreduce.passes.form.attention import leave_attention
 from hloreduce.passes.form.form_reductions import form_reductions
 from hloreduce.passes.to_xla.leave import leave_as_written
-from hloreduce.passes.to_xla.tensors import barrier, left_to_xla
 from hloreduce.placement.costs import slower_as_kernels
 
 _REDUCES = "stablehlo.reduce", "stablehlo.reduce_window"

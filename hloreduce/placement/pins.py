@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.products import Product
 from hloreduce.ir.rewrite import direct_users
+from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import TensorType
-from hloreduce.passes.prepare.canonicalize import scalar_constant
 from hloreduce.placement.engines import is_kernel_call
 from hloreduce.placement.flow import handed_on, is_control, is_exact, tensor_regions, trace_back
 

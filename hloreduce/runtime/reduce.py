@@ -295,7 +295,7 @@ def _compile(named: NamedReduction, backend: str, exact: bool) -> Call:
 
     twin = functools.partial(reduce_rules.in_jax_numpy, named)
     batched = functools.partial(reduce_rules.batch, named, lambda larger: _compile(larger, backend, exact))
-    return primitive.jitted(primitive.Program(backend, exact, module, twin, batched))
+    return primitive.jitted(primitive.Callee(backend, exact, module, twin, batched))
 
 
 def _interpret(module: Module, exact: bool, *arrays: Any) -> list[Any]:

@@ -27,7 +27,7 @@ _KERNEL_TESTS = "codegen", "test_segments.py", "test_selection.py"
 _SECONDS = 120
 
 
-def _build(calls: Sequence[Call], target: cpu.Target, folder: Path) -> Path:
+def _build(calls: Sequence[Call], target: cpu.Cpu, folder: Path) -> Path:
     """The harness, with the launcher and every kernel."""
     names = [f"kernel{number}" for number in range(len(calls))]
     (folder / "launcher.o").write_bytes(machine.object_file(launcher_llvm(target.architecture), target))

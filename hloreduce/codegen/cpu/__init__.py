@@ -11,7 +11,7 @@ from hloreduce.codegen.cpu import machine
 from hloreduce.codegen.cpu.emitter import emit_kernel
 from hloreduce.codegen.cpu.host import host_problem
 from hloreduce.codegen.cpu.launcher import ARCHITECTURES, handler_llvm
-from hloreduce.codegen.cpu.machine import Target
+from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.scan_schedule import ScanSchedule, plan_scan
 from hloreduce.codegen.cpu.scans import emit_scan
 from hloreduce.codegen.cpu.schedule import Schedule, plan
@@ -23,16 +23,16 @@ from hloreduce.codegen.llvm.code import Traits
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Function, Module
-from hloreduce.ir.ops import Code, kernel_code
+from hloreduce.ir.ops import KernelCode, kernel_code
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.sweeps import Scan
 from hloreduce.ir.types import F16, KERNEL_TYPES, TensorType
 
 __all__ = [
+    "Cpu",
     "Kernel",
     "Schedule",
-    "Target",
     "choose_schedule",
     "compile_kernel",
     "host_problem",
@@ -63,7 +63,7 @@ class Kernel:
 
 def unsupported(reduction: Form) -> str | None:
     """Why no kernel can be made, if so."""
-    target = Target.host()
+    target = Cpu.host()
     if target.architecture not in ARCHITECTURES:
         return f"no code is generated for {target.architecture} CPUs"
     for region in reduction.regions:
@@ -73,17 +73,17 @@ def unsupported(reduction: Form) -> str | None:
             if value.element == F16 and not target.converts_f16:
                 return "no code is generated for f16 on a CPU without F16C"
         for op in region.ops:
-            if kernel_code(op) is Code.NONE:
+            if kernel_code(op) is KernelCode.NONE:
                 return f"no code is generated for {op.name}"
     return None
 
 
-def choose_schedule(reduction: Form, target: Target | None = None) -> AnySchedule:
+def choose_schedule(reduction: Form, target: Cpu | None = None) -> AnySchedule:
     if not isinstance(reduction, Reduction):
         return plan_segments(reduction) if isinstance(reduction, Segments) else plan_selection(reduction)
     if reduction.sweep:
         return plan_scan(reduction) if isinstance(reduction.sweep, Scan) else plan_windows(reduction)
-    traits = (target or Target.host()).traits
+    traits = (target or Cpu.host()).traits
     return plan(reduction, traits.registers * traits.vector_bytes)
 
 
@@ -91,12 +91,12 @@ def _emit(form: Form, schedule: AnySchedule, traits: Traits) -> str:
     return _EMITTERS[type(schedule)](form, schedule, traits)
 
 
-def kernel_llvm(reduction: Form, target: Target | None = None, schedule: AnySchedule | None = None) -> str:
-    return _emit(reduction, schedule or choose_schedule(reduction, target), (target or Target.host()).traits)
+def kernel_llvm(reduction: Form, target: Cpu | None = None, schedule: AnySchedule | None = None) -> str:
+    return _emit(reduction, schedule or choose_schedule(reduction, target), (target or Cpu.host()).traits)
 
 
-def kernel_assembly(reduction: Form, target: Target | None = None) -> str:
-    return machine.assembly(kernel_llvm(reduction, target), target or Target.host())
+def kernel_assembly(reduction: Form, target: Cpu | None = None) -> str:
+    return machine.assembly(kernel_llvm(reduction, target), target or Cpu.host())
 
 
 _KERNELS: dict[object, Kernel] = {}
@@ -104,7 +104,7 @@ _KERNELS: dict[object, Kernel] = {}
 
 def compile_kernel(reduction: Form, schedule: AnySchedule | None = None) -> Kernel:
     """The kernel for this machine. Equal kernels are emitted and compiled once."""
-    target, builder = Target.host(), Builder()
+    target, builder = Cpu.host(), Builder()
     body = builder.region(reduction.sources, reduction.build(builder))
     key = target, schedule, body.structure()
     if key not in _KERNELS:
@@ -117,4 +117,4 @@ def compile_kernel(reduction: Form, schedule: AnySchedule | None = None) -> Kern
 def idle_kernel() -> Kernel:
     """A kernel that does nothing, whatever its operands."""
     name = "hloreduce_idle"
-    return Kernel(name, machine.load(lambda: handler_llvm([], 0, 0, flushes=False), Target.host(), name))
+    return Kernel(name, machine.load(lambda: handler_llvm([], 0, 0, flushes=False), Cpu.host(), name))

@@ -25,7 +25,7 @@ _LOCK = threading.Lock()  # a target machine is not safe to share between thread
 
 
 @dataclass(frozen=True)
-class Target:
+class Cpu:
     """A CPU to compile for, in LLVM's terms."""
 
     triple: str
@@ -34,7 +34,7 @@ class Target:
     standalone: bool = False  # whether the code is for another program, and so is never loaded here
 
     @staticmethod
-    def host() -> Target:
+    def host() -> Cpu:
         """This machine, held to the level that `HLOREDUCE_CPU` names if that is set. See also `ahead_of_time`."""
         return _AHEAD.get() or _host(os.environ.get("HLOREDUCE_CPU", ""))
 
@@ -57,16 +57,16 @@ class Target:
         return registers._replace(fast_subnormals=is_zen, streaming_stores=is_zen, huge_pages=huge_pages)
 
 
-_AHEAD: ContextVar[Target | None] = ContextVar("ahead", default=None)
+_AHEAD: ContextVar[Cpu | None] = ContextVar("ahead", default=None)
 _SOURCES: dict[str, str] = {}
 
 
 @contextlib.contextmanager
-def ahead_of_time(target: Target) -> Iterator[Target]:
+def ahead_of_time(target: Cpu) -> Iterator[Cpu]:
     """Within the block, `target` stands for the host, and `load` only keeps each kernel for `source_of`."""
     token = _AHEAD.set(replace(target, standalone=True))
     try:
-        yield Target.host()
+        yield Cpu.host()
     finally:
         _AHEAD.reset(token)
 
@@ -80,18 +80,18 @@ def source_of(name: str) -> str:
 
 
 @functools.cache
-def _host(level: str) -> Target:
+def _host(level: str) -> Cpu:
     features = llvm.get_host_cpu_features()
     if not level:
-        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+        return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
     levels = [name for name, feature in _LEVELS.items() if features.get(feature)]
     if level not in levels:
         raise Error(f"HLOREDUCE_CPU is '{level}'; on this machine it may be {' or '.join([*levels, 'unset'])}")
-    return Target(llvm.get_process_triple(), level)
+    return Cpu(llvm.get_process_triple(), level)
 
 
 @functools.cache
-def _target_machine(target: Target) -> Any:
+def _target_machine(target: Cpu) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -99,7 +99,7 @@ def _target_machine(target: Target) -> Any:
     )
 
 
-def _parse(text: str, target: Target, context: Any = None) -> Any:
+def _parse(text: str, target: Cpu, context: Any = None) -> Any:
     # A context of its own, since a context never frees the constants and types made in it.
     module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple = target.triple
@@ -107,12 +107,12 @@ def _parse(text: str, target: Target, context: Any = None) -> Any:
     return module
 
 
-def assembly(text: str, target: Target) -> str:
+def assembly(text: str, target: Cpu) -> str:
     with _LOCK:
         return str(_target_machine(target).emit_assembly(_parse(text, target)))
 
 
-def _joined(text: str, kernels: Mapping[str, str], target: Target) -> Any:
+def _joined(text: str, kernels: Mapping[str, str], target: Cpu) -> Any:
     """One module of `text` and the kernels, in which each `handler` has its kernel's name."""
     context = llvm.create_context()
     module = _parse(text, target, context)
@@ -123,13 +123,13 @@ def _joined(text: str, kernels: Mapping[str, str], target: Target) -> Any:
     return module
 
 
-def listing(kernels: Mapping[str, str], target: Target, *, assembly: bool) -> str:
+def listing(kernels: Mapping[str, str], target: Cpu, *, assembly: bool) -> str:
     with _LOCK:
         module = _joined("", kernels, target)
         return str(_target_machine(target).emit_assembly(module) if assembly else module)
 
 
-def exported_object(text: str, kernels: Mapping[str, str], target: Target, symbol: str) -> bytes:
+def exported_object(text: str, kernels: Mapping[str, str], target: Cpu, symbol: str) -> bytes:
     """An object file that defines one `symbol`: the function `entry` of `text`."""
     with _LOCK:
         module = _joined(text, kernels, target)
@@ -145,11 +145,11 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(_target_machine(_host("")), use_jit_link=True)
 
 
-def _object(text: str, target: Target) -> bytes:
+def _object(text: str, target: Cpu) -> bytes:
     return bytes(_target_machine(target).emit_object(_parse(text, target)))
 
 
-def object_file(text: str, target: Target) -> bytes:
+def object_file(text: str, target: Cpu) -> bytes:
     with _LOCK:
         return _object(text, target)
 
@@ -172,7 +172,7 @@ def loading_problem() -> str | None:
     return None
 
 
-class Code(NamedTuple):
+class ObjectCode(NamedTuple):
     """All that another process needs to load a kernel: two object files."""
 
     kernel: bytes
@@ -180,24 +180,24 @@ class Code(NamedTuple):
 
 
 @functools.cache
-def _launcher(target: Target) -> bytes:
+def _launcher(target: Cpu) -> bytes:
     return _object(launcher_llvm(target.architecture), target)
 
 
-_LOADED: dict[str, tuple[Code, Any]] = {}  # XLA cannot forget a handler, so its code stays for good
+_LOADED: dict[str, tuple[ObjectCode, Any]] = {}  # XLA cannot forget a handler, so its code stays for good
 
 
-def load(emit: Callable[[], str], target: Target, name: str) -> int:
+def load(emit: Callable[[], str], target: Cpu, name: str) -> int:
     """The address of the function `handler` of the module that `emit` gives. `name` must tell it from all others."""
     if target.standalone:
         _SOURCES[name] = emit()
         return 0
     with _LOCK:
-        code = object_code(name) or Code(_object(emit(), target), _launcher(target))
+        code = object_code(name) or ObjectCode(_object(emit(), target), _launcher(target))
     return load_object(name, code)
 
 
-def load_object(name: str, code: Code) -> int:
+def load_object(name: str, code: ObjectCode) -> int:
     """`load`, for what `object_code` gave. The first launcher serves every kernel."""
     with _LOCK:
         if LAUNCH not in _LOADED:
@@ -207,5 +207,5 @@ def load_object(name: str, code: Code) -> int:
         return int(_LOADED[name][1]["handler"])
 
 
-def object_code(name: str) -> Code | None:
+def object_code(name: str) -> ObjectCode | None:
     return _LOADED[name][0] if name in _LOADED else None

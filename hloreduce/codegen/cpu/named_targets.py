@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from hloreduce.codegen.cpu.launcher import ARCHITECTURES
-from hloreduce.codegen.cpu.machine import Target
+from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.ir.diagnostics import Error
 
 _DEFAULT_CPUS = {"x86_64": "x86-64-v2", "aarch64": "generic"}
@@ -27,10 +27,10 @@ print(machine.target_data, machine.emit_assembly(llvm.parse_assembly(text)))
 
 
 @functools.cache
-def named_target(name: str) -> Target:
+def named_target(name: str) -> Cpu:
     """LLVM lists no CPUs, and aborts on some that it does not know. So another process tries this one first."""
     triple, _, cpu = name.partition(":")
-    architecture = Target(triple, cpu).architecture
+    architecture = Cpu(triple, cpu).architecture
     if architecture not in ARCHITECTURES or not re.fullmatch(r"[\w.-]+(:[\w.-]+)?", name, re.ASCII):
         raise Error(f"the target {name!r} is not like x86_64-linux-gnu:x86-64-v3 or aarch64-linux-gnu:neoverse-n1")
     cpu, environment = cpu or _DEFAULT_CPUS[architecture], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
@@ -39,5 +39,5 @@ def named_target(name: str) -> Target:
     if done.returncode or "not a recognized processor" in done.stderr or "-p:32:" in done.stdout:
         raise Error(f"LLVM has no 64-bit CPU '{cpu}' for {triple}; 'clang --print-supported-cpus' lists the names")
     if architecture != "x86_64":
-        return Target(triple, cpu)
-    return Target(triple, cpu, "+avx512f" if "%zmm" in done.stdout else "" if "vcvtph2ps" in done.stdout else "-f16c")
+        return Cpu(triple, cpu)
+    return Cpu(triple, cpu, "+avx512f" if "%zmm" in done.stdout else "" if "vcvtph2ps" in done.stdout else "-f16c")

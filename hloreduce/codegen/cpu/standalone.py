@@ -97,7 +97,7 @@ class Standalone:
     """`function` holds only constants, renamings, and calls of kernels that were made `ahead_of_time` for `target`."""
 
     function: Function
-    target: machine.Target
+    target: machine.Cpu
     _lines: list[str] = field(default_factory=list)
     _globals: list[str] = field(default_factory=list)
     _kernels: dict[str, str] = field(default_factory=dict)

@@ -20,11 +20,11 @@ from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.parts import Part, join_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import cone
+from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import F32, F64, Kind
 from hloreduce.ir.views import LOAD, View, rewrite_views
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.prepare.canonicalize import scalar_constant
 
 # Below these counts of elements, the second pass finds its input in the cache, and is the faster way.
 _LONG_ROW = 1 << 23

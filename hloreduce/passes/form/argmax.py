@@ -13,13 +13,13 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import first_extremum, simple_monoid
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.laws.extremum import Extremum, rising_index
 from hloreduce.passes.prepare.canonicalize import simplify
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
 
 
 def form_argmax(module: Module) -> Module:

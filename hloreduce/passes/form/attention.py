@@ -17,10 +17,10 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
+from hloreduce.ir.tensors import left_to_xla
 from hloreduce.ir.types import F32
 from hloreduce.ir.views import View, compose
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.tensors import left_to_xla
 
 _LEAST_SCORES = 1 << 18  # fewer stay in cache, where a kernel costs nothing
 _HIGHEST_RANK = 6  # XLA's fusion crashes above this

@@ -10,11 +10,11 @@ from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
+from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, vectorize
 from hloreduce.ir.views import View
 from hloreduce.passes.form.normal_form import Box, build_reduction
 from hloreduce.passes.form.reducer import Reducer, repeated
 from hloreduce.passes.form.windows import Window
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, barrier, vectorize
 
 _WINDOW = "stablehlo.reduce_window"
 

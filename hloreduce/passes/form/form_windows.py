@@ -13,11 +13,12 @@ from hloreduce import reference
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import OPS, SHORT_WINDOW, Code, kernel_code, rounds
+from hloreduce.ir.ops import OPS, SHORT_WINDOW, KernelCode, kernel_code, rounds
 from hloreduce.ir.parts import split_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.sweeps import Scan, Slide, Sweep, Windows
+from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
 from hloreduce.ir.types import F32, F64, KERNEL_TYPES, Kind, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import log_sum, simple_monoid
@@ -26,8 +27,7 @@ from hloreduce.passes.form.normal_form import Box, build_stage
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.form.windows import Window, padding_of
 from hloreduce.passes.laws.analysis import assumed_laws, monoid_name
-from hloreduce.passes.prepare.canonicalize import canonicalize, scalar_constant
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
+from hloreduce.passes.prepare.canonicalize import canonicalize
 
 _WINDOW = "stablehlo.reduce_window"
 _MOST_READS = 4  # of each element, by windows that do not share their work
@@ -57,7 +57,7 @@ def has_kernel_types(op: Op) -> bool:
 
 
 def has_kernel_ops(region: Region) -> bool:
-    return all(kernel_code(op) is not Code.NONE for op in region.ops) and reference.can_evaluate(region)
+    return all(kernel_code(op) is not KernelCode.NONE for op in region.ops) and reference.can_evaluate(region)
 
 
 def _form_window(op: Op, rewriter: Rewriter, exact: bool) -> Sequence[Value] | None:

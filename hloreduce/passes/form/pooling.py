@@ -19,14 +19,14 @@ from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.sweeps import LONGEST_FOLD, Slide, Windows, window_size
+from hloreduce.ir.tensors import LEFT_TO_XLA, pad, scalar_constant
 from hloreduce.ir.types import F32, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of, simple_monoid
 from hloreduce.passes.form.form_windows import has_kernel_ops, has_kernel_types
 from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.prepare.canonicalize import canonicalize, scalar_constant, simplify
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, pad
+from hloreduce.passes.prepare.canonicalize import canonicalize, simplify
 
 POOLING = "stablehlo.select_and_scatter"
 

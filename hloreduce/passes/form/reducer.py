@@ -12,14 +12,14 @@ from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.parts import split_parts
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.tensors import scalar_constant, vectorize
 from hloreduce.ir.types import F32, ElementType, Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of
 from hloreduce.passes.laws.analysis import find_fault, monoid_name
 from hloreduce.passes.laws.order_types import only_selects
-from hloreduce.passes.prepare.canonicalize import scalar_constant, simplify
+from hloreduce.passes.prepare.canonicalize import simplify
 from hloreduce.passes.prepare.retype import Retyping
-from hloreduce.passes.to_xla.tensors import vectorize
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
+from hloreduce.ir.tensors import LEFT_TO_XLA, left_to_xla
 from hloreduce.ir.types import F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
@@ -22,7 +23,6 @@ from hloreduce.library.exact.complex import ComplexSum
 from hloreduce.library.exact.fixed import FixedPointSum
 from hloreduce.library.exact.formats import FORMATS
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, left_to_xla
 
 _LEAST_POINTS = 1024
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does

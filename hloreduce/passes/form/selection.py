@@ -10,6 +10,7 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import I32, KERNEL_TYPES, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
@@ -18,7 +19,6 @@ from hloreduce.passes.form.reads import REVERSE, Read, Reads
 from hloreduce.passes.form.segments import leave
 from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.prepare.canonicalize import canonicalize
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
 
 SORT, TOP_K = "stablehlo.sort", "chlo.top_k"
 

@@ -11,6 +11,7 @@ from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.sweeps import Scan, Slide, window_size
+from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, pad
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of
@@ -19,7 +20,6 @@ from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.lower import guarded, lower_reduction
 from hloreduce.passes.to_xla.sweeps import double
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA, barrier, pad
 
 # Below this, n log n steps on whole tensors are as fast as XLA's own scan.
 _LONG_SCAN = 4096

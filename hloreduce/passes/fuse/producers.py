@@ -12,7 +12,7 @@ from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.layouts import is_layout, layout_of
 from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import Code, is_elementwise, kernel_code
+from hloreduce.ir.ops import KernelCode, is_elementwise, kernel_code
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.selection import Selection
@@ -36,13 +36,13 @@ def fuse_producers(module: Module) -> Module:
 
 def is_fusable(op: Op) -> bool:
     """Whether a kernel computes the op a whole vector at a time."""
-    return is_elementwise(op) and kernel_code(op) is Code.VECTOR and op.result.tensor.is_static
+    return is_elementwise(op) and kernel_code(op) is KernelCode.VECTOR and op.result.tensor.is_static
 
 
 def suits_kernel(reduction: Form) -> bool:
     """Whether the reduction has a kernel to gain from fusion."""
     ops = [op for region in reduction.regions for op in region.ops]
-    plain = all(kernel_code(op) is not Code.NONE for op in ops)
+    plain = all(kernel_code(op) is not KernelCode.NONE for op in ops)
     return plain and 0 not in reduction.sizes
 
 

@@ -18,11 +18,11 @@ from hloreduce.ir.ops import FUSED
 from hloreduce.ir.products import Product
 from hloreduce.ir.reduction import REDUCTION, Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
+from hloreduce.ir.tensors import barrier, pad, read_view
 from hloreduce.ir.types import F32, KERNEL_TYPES, Kind, scalar
 from hloreduce.ir.views import LOAD, View, rewrite_views
 from hloreduce.passes.fuse.producers import fuse_producers, stored_values, suits_kernel
 from hloreduce.passes.prepare.canonicalize import simplify
-from hloreduce.passes.to_xla.tensors import barrier, pad, read_view
 
 _MOST_TERMS = 16
 _MOST_OPS = 48  # for one element, loads apart

@@ -13,6 +13,7 @@ from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
+from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import ELEMENT_TYPES, I1, TensorType
 from hloreduce.library.combiners import simple_monoid
 
@@ -81,14 +82,6 @@ def has_effect(op: Op) -> bool:
     if op.name in _EFFECTFUL or not op.name.startswith(("stablehlo.", "chlo.", "hloreduce.")):
         return True
     return bool(op.regions) and any(has_effect(inner) for region in op.regions for inner in region.ops)
-
-
-def scalar_constant(op: Op | None) -> Dense | None:
-    """The value of `op`, if it is a constant of rank 0."""
-    if op is None or op.name != "stablehlo.constant" or op.result.shape:
-        return None
-    value: Dense = op.attributes["value"]
-    return value
 
 
 def _same_as(op: Op, rewriter: Rewriter) -> Value | None:

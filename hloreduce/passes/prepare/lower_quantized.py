@@ -13,9 +13,9 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.tensors import rounded_to_bf16
 from hloreduce.ir.types import BF16, F32, F64, I1, I32, I64, ElementType, QuantizedType, TensorType, TupleType, Type
 from hloreduce.passes.prepare.retype import Retyping
-from hloreduce.passes.to_xla.tensors import rounded_to_bf16
 
 # Any other op that is not elementwise only moves codes about.
 _COMPUTING = frozenset(

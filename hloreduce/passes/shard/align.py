@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.tensors import read_view
 from hloreduce.ir.views import INDEX, LOAD, View
-from hloreduce.passes.to_xla.tensors import read_view
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from hloreduce.ir.attributes import Attribute, Dense, Verbatim
 from hloreduce.ir.builder import Builder, build_region, clone_region
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
+from hloreduce.ir.tensors import pad
 from hloreduce.ir.types import I1, I64, UI32, Array, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.shard.align import Aligned
-from hloreduce.passes.to_xla.tensors import pad
 
 #: With fewer results on a device, a second collective would cost more than the states that it spares.
 _MANY_RESULTS = 1024

@@ -13,6 +13,7 @@ from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
+from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import first_extremum
@@ -21,9 +22,7 @@ from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.form.windows import Window
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.extremum import Extremum, rising_index
-from hloreduce.passes.prepare.canonicalize import scalar_constant
 from hloreduce.passes.to_xla.plain import HIGHEST_RANK, LEAST_FOR_YNNPACK
-from hloreduce.passes.to_xla.tensors import LEFT_TO_XLA
 
 AS_WRITTEN = "on a GPU it keeps the promises as written, and XLA fuses it with its neighbours"
 

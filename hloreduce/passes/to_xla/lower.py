@@ -13,6 +13,7 @@ from hloreduce.ir.nodes import Module, Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import rewrite
 from hloreduce.ir.segments import Segments
+from hloreduce.ir.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.ir.types import F64, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.encode import encode
@@ -21,7 +22,6 @@ from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.order_types import only_selects
 from hloreduce.passes.to_xla.plain import needs_no_guard, with_inits_inside
 from hloreduce.passes.to_xla.sweeps import sweep_states
-from hloreduce.passes.to_xla.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.passes.to_xla.walks import lower_segments, lower_selection
 
 # A compiler may add the elements of one `reduce` in a row, so none that rounds is given more than this.

@@ -18,11 +18,11 @@ from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
+from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import KERNEL_TYPES, Kind
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.order_types import only_selects
-from hloreduce.passes.prepare.canonicalize import scalar_constant
 
 LEAST_FOR_YNNPACK = 4096
 HIGHEST_RANK = 6

@@ -9,8 +9,8 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.sweeps import Scan, Slide
+from hloreduce.ir.tensors import barrier, pad, slice_axis, vectorize
 from hloreduce.ir.types import I32, I64, TensorType, scalar
-from hloreduce.passes.to_xla.tensors import barrier, pad, slice_axis, vectorize
 
 _MOST_UNROLLED = 32
 

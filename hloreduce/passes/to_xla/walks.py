@@ -11,9 +11,9 @@ from hloreduce.ir.indexing import SCATTER
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
+from hloreduce.ir.tensors import vectorize
 from hloreduce.ir.types import I64
 from hloreduce.library.sorting import sort_rows, take_from_rows
-from hloreduce.passes.to_xla.tensors import vectorize
 
 
 def lower_segments(builder: Builder, segments: Segments) -> Sequence[Value]:

@@ -28,7 +28,7 @@ def register(name: str, address: int, platform: str) -> None:
             _registered.add(name)
 
 
-def restore(name: str, code: machine.Code) -> None:
+def restore(name: str, code: machine.ObjectCode) -> None:
     """Register a CPU kernel from its object code."""
     register(name, machine.load_object(name, code), "cpu")
 
@@ -40,7 +40,7 @@ class _Shipped(NamedTuple):
 
     def __reduce__(self) -> Any:
         code = pickle.dumps(machine.object_code(self.name))  # which another version could perhaps not unpickle
-        return _arrive, (self.name, code, cache.source_digest(), repr(machine.Target.host()))
+        return _arrive, (self.name, code, cache.source_digest(), repr(machine.Cpu.host()))
 
 
 def _kernels_of(executable: bytes) -> list[_Shipped]:
@@ -54,7 +54,7 @@ def _arrive(name: str, code: bytes, source: str, cpu: str) -> None:
         return
     if source != cache.source_digest():
         problem = "from another version of hloreduce"
-    elif cpu != repr(machine.Target.host()):
+    elif cpu != repr(machine.Cpu.host()):
         problem = "for another kind of CPU"
     elif (found := pickle.loads(code)) is None:
         problem = "that cannot leave the process that compiled them"

@@ -34,7 +34,7 @@ class Launcher:
     def __init__(self, module: Module, needed: tuple[int, Op | None], backend: str, device: Any, exact: bool) -> None:
         self._function = entry_function(module)
         module, self._checks = hoist_checks(module)
-        self._program = primitive.Program(backend, exact, module)
+        self._program = primitive.Callee(backend, exact, module)
         self._call = primitive.jitted(self._program)
 
         # Where there is one platform, naming it asks for nothing, and a call can skip the placing.
@@ -134,7 +134,7 @@ class Launcher:
         """The status code with which XLA refuses to compile `module`, if it does."""
         try:
             module = flatten_signature(module)
-            program = primitive.Program("xla", False, module)
+            program = primitive.Callee("xla", False, module)
             with jax.enable_x64(True), self._on_device():
                 abstract = _abstract_arguments(entry_function(module))
                 jax.jit(program.bind).lower(*abstract).compile()

@@ -37,7 +37,7 @@ Batched: TypeAlias = Callable[[Sequence[Any], tuple[bool, ...]], Sequence[Any] |
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class Callee:
     """A module whose entry takes and returns static tensors. `twin`, in JAX, is what derivatives are taken from."""
 
     backend: str
@@ -74,7 +74,7 @@ class Program:
         return location
 
 
-class LoweredProgram(Program):
+class LoweredCallee(Callee):
     """A module in the normal form, which needs no more passes."""
 
     def lowered(self, target: Target) -> Module:
@@ -85,7 +85,7 @@ call_p = Primitive("hloreduce_call")
 call_p.multiple_results = True
 
 
-def jitted(program: Program) -> Flat:
+def jitted(program: Callee) -> Flat:
     """The program of a module as a function on arrays or tracers."""
     if any(map(_is_vast_and_empty, entry_function(program.module).body.returns)):
         return _without_empty_rows(program)
@@ -97,7 +97,7 @@ def jitted(program: Program) -> Flat:
         return call
     positions = unaligned.readable_in_place(lowered)
     skipping = functools.cache(
-        lambda skips: _jit(LoweredProgram("tuned", False, unaligned.skip_elements(lowered, skips)))
+        lambda skips: _jit(LoweredCallee("tuned", False, unaligned.skip_elements(lowered, skips)))
     )
 
     def call_in_place(*arrays: Any) -> Sequence[Any]:
@@ -116,13 +116,13 @@ def _is_vast_and_empty(value: Value) -> bool:
     return 0 in value.shape and math.prod(filter(None, value.shape)) > _MOST_EMPTY_ROWS
 
 
-def _without_empty_rows(program: Program) -> Flat:
+def _without_empty_rows(program: Callee) -> Flat:
     """XLA would walk every row of an empty result as it compiles, so it is not asked for one that has very many."""
     function = entry_function(program.module)
     returns = function.body.returns
     body = replace(function.body, returns=tuple(value for value in returns if not _is_vast_and_empty(value)))
     module = with_function(program.module, replace(function, body=body, result_attributes=()))
-    others = jitted(Program(program.backend, program.exact, module))
+    others = jitted(Callee(program.backend, program.exact, module))
 
     def call(*arrays: Any) -> Sequence[Any]:
         found = iter(others(*arrays))
@@ -135,7 +135,7 @@ def _without_empty_rows(program: Program) -> Flat:
     return call
 
 
-def _jit(program: Program) -> Flat:
+def _jit(program: Callee) -> Flat:
     """`jax.jit` of the call, which keeps the module's 64-bit types whatever the caller's setting."""
     body = entry_function(program.module).body
 
@@ -157,7 +157,7 @@ def _jit(program: Program) -> Flat:
 # Lowering
 
 
-def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Program, **_: Any) -> Any:
+def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Callee, **_: Any) -> Any:
     host = marked.host_of(ctx)
     exact = program.exact or mode.current().exact or (host is not None and host.exact)
     if host is not None:
@@ -185,13 +185,13 @@ def mark(fn: Callable[..., Any], backend: str, exact: bool, **statics: Any) -> C
 
 
 def _split(ctx: mlir.LoweringRuleContext, backend: str, *reduction: Any) -> Any:
-    return partitioning.emit(ctx, backend, lambda module: LoweredProgram(backend, False, module).bind, *reduction)
+    return partitioning.emit(ctx, backend, lambda module: LoweredCallee(backend, False, module).bind, *reduction)
 
 
 # Transformations
 
 
-def _evaluate(*arguments: Any, program: Program, results: Any) -> Any:
+def _evaluate(*arguments: Any, program: Callee, results: Any) -> Any:
     """JAX asks for this when it walks a jaxpr op by op: in an eager `checkpoint`, or in search of a NaN."""
     with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
         outputs = program.alone(*arguments, results=results)
@@ -203,7 +203,7 @@ def _evaluate(*arguments: Any, program: Program, results: Any) -> Any:
     return outputs
 
 
-def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Program, results: Any) -> Any:
+def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Callee, results: Any) -> Any:
     if all(axis is None for axis in axes):
         return call_p.bind(*arguments, program=program, results=results), [None] * len(results)
     mapped = tuple(axis is not None for axis in axes)
@@ -212,7 +212,7 @@ def _batch(arguments: Sequence[Any], axes: Sequence[int | None], *, program: Pro
     return _loop(program, arrays, mapped) if outputs is None else outputs, [0] * len(results)
 
 
-def _loop(program: Program, arrays: Sequence[Any], mapped: Sequence[bool]) -> Any:
+def _loop(program: Callee, arrays: Sequence[Any], mapped: Sequence[bool]) -> Any:
     """Call a program on one slice after another. JAX loops over an explicitly sharded axis only shard by shard."""
 
     def loop(*arrays: Any) -> Any:
@@ -227,14 +227,14 @@ def _loop(program: Program, arrays: Sequence[Any], mapped: Sequence[bool]) -> An
     return jax.shard_map(loop, mesh=sharding.mesh, axis_names=names, in_specs=specs, out_specs=jax.P(over))(*arrays)
 
 
-def _twin(program: Program, arguments: Sequence[Any], choice: Sequence[bool], wanted: str) -> Flat:
+def _twin(program: Callee, arguments: Sequence[Any], choice: Sequence[bool], wanted: str) -> Flat:
     """The program as a JAX function of its chosen arguments, with kernels for whatever JAX derives from that."""
     if program.twin is None:
         raise Error(f"a compiled module has no {wanted}; write the function in JAX and wrap it in hloreduce.jit")
     return _of_chosen(jax.jit(mark(program.twin, program.backend, program.exact)), arguments, choice)
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, results: Any) -> Any:
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Callee, results: Any) -> Any:
     live = [type(tangent) is not ad.Zero for tangent in tangents]
     _, changes = jax.jvp(_twin(program, primals, live, "derivative"), _chosen(primals, live), _chosen(tangents, live))
     return call_p.bind(*primals, program=program, results=results), [
@@ -243,7 +243,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program, r
     ]
 
 
-def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program, **_: Any) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Callee, **_: Any) -> list[Any]:
     linear = [ad.is_undefined_primal(argument) for argument in arguments]
     avals = [argument.aval for argument in _chosen(arguments, linear)]
     backward = jax.linear_transpose(_twin(program, arguments, linear, "transpose"), *avals)

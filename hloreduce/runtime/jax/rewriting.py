@@ -63,7 +63,7 @@ def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = N
     is_explaining = explained is not None or mode.current().explain
     # A split reduction holds the address of a Python function, and a GPU's kernels depend on the card.
     if target.platform == "cpu" and not target.sharded and cache.folder() and not host_problem():
-        entry = cache.entry(_versions(), machine.Target.host(), os.environ.get(VERIFY), target, source.key(target))
+        entry = cache.entry(_versions(), machine.Cpu.host(), os.environ.get(VERIFY), target, source.key(target))
     if entry and not is_explaining and (found := cache.read(entry)):
         text, kernels = found
         for name, code in kernels.items():

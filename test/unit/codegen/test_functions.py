@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from kernel_support import evaluate
 
-from hloreduce.codegen.cpu import Target
+from hloreduce.codegen.cpu import Cpu
 from hloreduce.ir.builder import build_region
 from hloreduce.ir.types import BF16, ELEMENT_OF_DTYPE, F32, F64, scalar
 
@@ -146,10 +146,10 @@ def test_a_slow_path_leaves_the_other_lanes_alone(name, huge, dtype):
 @floats
 @pytest.mark.parametrize("name", ["exponential", "logistic", "power"])
 def test_the_bits_are_the_same_whether_or_not_subnormals_are_fast(name, dtype, monkeypatch):
-    operands, traits = [arguments(dtype)] if name in UNARY else pairs(dtype), Target.host().traits
+    operands, traits = [arguments(dtype)] if name in UNARY else pairs(dtype), Cpu.host().traits
     results = []
     for fast in (False, True):
-        monkeypatch.setattr(Target, "traits", traits._replace(fast_subnormals=fast))
+        monkeypatch.setattr(Cpu, "traits", traits._replace(fast_subnormals=fast))
         results.append(apply(name, *operands))
     np.testing.assert_array_equal(*results)
 

@@ -114,8 +114,8 @@ def test_kernels_stay_in_their_buffers(name):
         (hloreduce.ir.nodes.Function("main", hloreduce.ir.Region(body.arguments, body.ops, form.sources)),)
     )
     given = jax.tree.leaves(hloreduce.compile(inputs, backend="reference")(*arguments))
-    arrays, host = dict(zip(form.sources, map(np.asarray, given), strict=True)), cpu.Target.host()
-    narrow = cpu.Target(host.triple, "x86-64-v3") if "+avx512f" in host.features else host
+    arrays, host = dict(zip(form.sources, map(np.asarray, given), strict=True)), cpu.Cpu.host()
+    narrow = cpu.Cpu(host.triple, "x86-64-v3") if "+avx512f" in host.features else host
     first, *others = (run_guarded(form, arrays, *way) for way in ((host, False), (host, True), (narrow, True)))
     for other in others:
         for actual, expected in zip(other, first, strict=True):

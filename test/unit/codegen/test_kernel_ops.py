@@ -8,7 +8,7 @@ from kernel_support import evaluate
 
 from hloreduce import reference
 from hloreduce.ir.builder import build_region
-from hloreduce.ir.ops import OPS, Code
+from hloreduce.ir.ops import OPS, KernelCode
 from hloreduce.ir.types import I1, KERNEL_TYPES, Kind, scalar
 
 TYPES = sorted(KERNEL_TYPES, key=str)
@@ -32,7 +32,7 @@ def every_op(b, x, y, z, names):
     element, results = x.element, {}
     for row in OPS.values():
         name = row.name.partition(".")[2]
-        if row.elementwise and row.code is not Code.NONE and element.kind in row.kinds:
+        if row.elementwise and row.code is not KernelCode.NONE and element.kind in row.kinds:
             if name == "convert":
                 results |= {f"convert to {target}": b.convert(x, target) for target in TYPES}
             elif name == "bitcast_convert":

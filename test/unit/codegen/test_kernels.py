@@ -110,7 +110,7 @@ def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
     x, features = noise(shape), llvm.get_host_cpu_features()
     expected = float_sum(x, axes)
     for name, feature, register in [("v2", "sse4.2", "xmm"), ("v3", "avx2", "ymm"), ("v4", "avx512vl", "zmm")]:
-        target = cpu.Target("x86_64-unknown-linux-gnu", f"x86-64-{name}")
+        target = cpu.Cpu("x86_64-unknown-linux-gnu", f"x86-64-{name}")
         assert f"%{register}" in cpu.kernel_assembly(build("fsum", source(x), shape, axes), target)
         if features[feature]:
             monkeypatch.setenv("HLOREDUCE_CPU", target.cpu)
@@ -165,12 +165,12 @@ def test_subnormals_count(shape, axes):
 
 @pytest.mark.parametrize("seed", range(14))
 def test_kernels_compile_for_aarch64(seed):
-    target = cpu.Target("aarch64-unknown-linux-gnu", "neoverse-n1")
+    target = cpu.Cpu("aarch64-unknown-linux-gnu", "neoverse-n1")
     assert "hloreduce_launch" in cpu.kernel_assembly(random_case(seed)[0], target)
 
 
 def test_the_launcher_compiles_for_aarch64():
-    assert "FPCR" in assembly(launcher_llvm("aarch64"), cpu.Target("aarch64-unknown-linux-gnu", "generic"))
+    assert "FPCR" in assembly(launcher_llvm("aarch64"), cpu.Cpu("aarch64-unknown-linux-gnu", "generic"))
 
 
 def test_a_result_large_enough_for_huge_pages_is_whole():

@@ -49,7 +49,7 @@ def frame_bytes(assembly):
 
 @pytest.mark.parametrize("target", ["x86_64-linux-gnu:x86-64-v3", "aarch64-linux-gnu:neoverse-n1"])
 def test_no_frame_passes_16_kb(target):
-    target, frames = cpu.Target(*target.split(":")), {}
+    target, frames = cpu.Cpu(*target.split(":")), {}
     for name, (function, shape) in FAMILY.items():
         text = jax.jit(function).lower(jax.ShapeDtypeStruct(shape, np.float32)).as_text()
         forms = [form_of(op) for op in hloreduce.run_passes(hloreduce.parse(text), "tuned").walk() if op.name in FORMS]
@@ -141,7 +141,7 @@ def refuse(*arguments):
 
 HOSTS = {
     "on Windows": lambda patch: patch.setattr("platform.system", lambda: "Windows"),
-    "for riscv64 CPUs": lambda patch: patch.setattr(machine, "_host", lambda _: cpu.Target("riscv64-linux-gnu", "")),
+    "for riscv64 CPUs": lambda patch: patch.setattr(machine, "_host", lambda _: cpu.Cpu("riscv64-linux-gnu", "")),
     "Permission denied": lambda patch: patch.setattr(llvm.JITLibraryBuilder, "link", refuse),
     "JITLibraryBuilder": lambda patch: patch.delattr(llvm, "JITLibraryBuilder"),
     "llvmlite.binding": lambda patch: patch.setitem(sys.modules, "llvmlite.binding", None),

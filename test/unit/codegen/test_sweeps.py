@@ -132,4 +132,4 @@ def test_same_bits_on_any_cpu(sweep, monkeypatch):
 )
 @pytest.mark.parametrize("seed", range(4))
 def test_sweeps_compile_for_other_cpus(seed, target):
-    assert "handler:" in cpu.kernel_assembly(random_case(seed)[0], cpu.Target(*target))
+    assert "handler:" in cpu.kernel_assembly(random_case(seed)[0], cpu.Cpu(*target))

@@ -12,9 +12,9 @@ import hloreduce
 from hloreduce.ir.locations import source_locations
 from hloreduce.ir.nodes import Region
 from hloreduce.ir.reduction import REDUCTION, Reduction
+from hloreduce.ir.tensors import pad
 from hloreduce.ir.types import I32, TensorType
 from hloreduce.passes.prepare.canonicalize import canonicalize
-from hloreduce.passes.to_xla.tensors import pad
 
 
 def tuned(function, *arrays):

@@ -14,9 +14,9 @@ from hloreduce import ir, passes
 from hloreduce.ir.attributes import Dense, Symbol
 from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.reduction import REDUCTION
+from hloreduce.ir.tensors import read_view
 from hloreduce.ir.types import F32, I1, I8, I32, UI8, TensorType, quantized, scalar
 from hloreduce.ir.views import View
-from hloreduce.passes.to_xla.tensors import read_view
 
 X = np.arange(6, dtype=np.float32)
 SUM = program([X], lambda b, x: reduce(b, "add", [b.apply("negate", x)], [0], [0]))

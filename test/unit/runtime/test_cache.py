@@ -46,7 +46,7 @@ def test_whatever_changes_the_result_is_in_the_key(rewrites, monkeypatch):
     assert [rewrites(), rewrites(exact=True), rewrites(backend="xla")] == [1, 1, 1]
     for kind, expected in ("min", (0, 4, 8)), ("max", (3, 7, 11)):
         assert rewrites(lambda x, kind=kind: hloreduce.reduce(x, kind, 1), expected) == 1
-    for name, other in ("rewriting._versions", ["other"]), ("rewriting.machine.Target.__repr__", "other"):
+    for name, other in ("rewriting._versions", ["other"]), ("rewriting.machine.Cpu.__repr__", "other"):
         monkeypatch.setattr(f"hloreduce.runtime.jax.{name}", lambda *_, other=other: other)
         assert rewrites() == 1
 

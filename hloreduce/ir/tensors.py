@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Attributes, Number, Verbatim
+from hloreduce.ir.attributes import Attributes, Dense, Number, Verbatim
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
@@ -14,7 +14,6 @@ from hloreduce.ir.ops import is_elementwise, rounds
 from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.types import BF16, ELEMENT_TYPES, I32, I64, KERNEL_TYPES, UI64, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.views import INDEX, LOAD, View
-from hloreduce.passes.prepare.canonicalize import scalar_constant
 
 #: The attribute that says, for `--explain`, why a reduction at this op gets no kernel. Passes leave such an op alone.
 #: It is empty where another op of the same reduction says why.
@@ -23,6 +22,14 @@ LEFT_TO_XLA = "hloreduce.xla"
 
 def left_to_xla(op: Op, reason: str) -> Op:
     return replace(op, attributes=Attributes({**op.attributes, LEFT_TO_XLA: reason}))
+
+
+def scalar_constant(op: Op | None) -> Dense | None:
+    """The value of `op`, if it is a constant of rank 0."""
+    if op is None or op.name != "stablehlo.constant" or op.result.shape:
+        return None
+    value: Dense = op.attributes["value"]
+    return value
 
 
 def read_view(builder: Builder, source: Value, view: View, sizes: Sequence[int]) -> Value:
