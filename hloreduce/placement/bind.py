@@ -50,7 +50,7 @@ def bind(
 
     placed, module = module, rewrite(module, rule)
     kernels = next((each.engine for each in decisions.values() if not isinstance(each.engine, Xla)), None)
-    if target == Target(exact=target.exact) and any(map(is_kernel_call, placed.walk())):
+    if target == Target(exact=target.exact, jax_program=target.jax_program) and any(map(is_kernel_call, placed.walk())):
         kernels = CPU  # those of a part that was compiled before
     if kernels is not None:
         module = _pin(module, kernels, register, split if target.sharded else None)

@@ -12,11 +12,18 @@ from hloreduce.placement.leave import leave_slower
 
 @dataclass(frozen=True)
 class Target:
+    """`jax_program` chooses between the two contracts.
+
+    A program from `jit` or `enable` means what it does under `jax.jit`, and so does all that is inlined into it. A
+    file, a compiled module or a call of `reduce` means what StableHLO's specification says.
+    """
+
     platform: str = "cpu"  # as JAX names it; several are joined by " and "
     backend: str = "tuned"
     exact: bool = False
     sharded: bool = False  # whether we split each reduction over several devices
     obstacle: str | None = None  # why the host program can hold no kernel, such as that it is exported
+    jax_program: bool = False
 
     @property
     def is_gpu(self) -> bool:

@@ -9,6 +9,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Protocol
 
 import jax
@@ -23,7 +24,7 @@ from hloreduce.placement import Target, remarks
 from hloreduce.placement.assign import PARTLY_MANUAL
 from hloreduce.placement.bind import VERIFY
 from hloreduce.runtime import cache, mode
-from hloreduce.runtime.jax import binding, embed, internals
+from hloreduce.runtime.jax import binding, embed, internals, reading
 
 
 class Source(Protocol):
@@ -58,7 +59,8 @@ def _has_devices(platforms: tuple[str, ...], count: int) -> bool:
 
 
 def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = None) -> str:
-    """The text of a module that XLA can run. Its kernels are registered."""
+    """The text of a module that XLA can run. Its kernels are registered, and its contract is that of its source."""
+    target = replace(target, jax_program=isinstance(source, reading.Lowered))
     explained, entry = _explained.get(), None
     is_explaining = explained is not None or mode.current().explain
     # A split reduction holds the address of a Python function, and a GPU's kernels depend on the card.
