@@ -9,12 +9,13 @@ import shutil
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
 from hloreduce.cli import values
-from hloreduce.cli.common import write_atomically
+from hloreduce.cli.common import Contents, write_files
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.limits import check_tensor
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, I1, Array, TensorType, Type
@@ -145,12 +146,20 @@ def _saved_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def write_array(path: str, array: Array, *, append: bool) -> None:
-    """Write a `.npy` file, or raw row-major bytes under any other suffix."""
-    with write_atomically(path) as file:
+    write_files({path: contents(path, array, append=append)})
+
+
+def contents(path: str, array: Array, *, append: bool = False) -> Contents:
+    """Those of a `.npy` file, or raw row-major bytes under any other suffix."""
+
+    def write(file: BinaryIO) -> None:
         if append and os.path.isfile(path):
             with open(path, "rb") as earlier:
                 shutil.copyfileobj(earlier, file)
         if Path(path).suffix == ".npy":
-            np.save(file, array.view(_saved_as(array.dtype)))
+            # Given a real file, NumPy would write through C's buffer, and lose the error of its last write.
+            np.save(SimpleNamespace(write=file.write), array.view(_saved_as(array.dtype)))
         else:
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+    return write

@@ -12,12 +12,15 @@ import signal
 import stat
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from hloreduce.ir.diagnostics import Error, ProgramWarning
+
+#: The bytes of a file, or a function that writes them.
+Contents: TypeAlias = bytes | Callable[[BinaryIO], object]
 
 
 def refuse_lost_values(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
@@ -32,9 +35,7 @@ def run_main(body: Callable[[], int]) -> int:
     # Looking for cycles among what JAX imports, then and again at exit, would take a quarter of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 - it was closed before we started
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may hold what the locale cannot spell
+    _prepare_streams()
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Warning | str, *details: Any) -> None:
@@ -48,15 +49,14 @@ def run_main(body: Callable[[], int]) -> int:
             warnings.simplefilter("always", ProgramWarning)
             warnings.showwarning = show_warning  # type: ignore[assignment]
             try:
-                status = body()
+                return body()
             except Error as error:
                 report(error)
-                status = 1
             except MemoryError:
                 report(Error("out of memory"))
-                status = 1
-            sys.stdout.flush()
-            return status
+            finally:
+                sys.stdout.flush()
+            return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:
@@ -66,7 +66,7 @@ def run_main(body: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
-        report(Error(str(error)))
+        report(Error(str(error) if error.filename else f"cannot write the output: {error.strerror or error}"))
         return 1
 
 
@@ -82,9 +82,20 @@ def report(message: object) -> None:
     print(message, file=sys.stderr)
 
 
+def write_files(files: Mapping[str, Contents]) -> None:
+    """No file takes the place of an old one until all of them are on the disk."""
+    with ExitStack() as stack:
+        for path, contents in files.items():
+            file = stack.enter_context(write_atomically(path))
+            file.write(contents) if isinstance(contents, bytes) else contents(file)
+            file.flush()
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                os.fsync(file.fileno())  # some file systems find out only now that they are full
+
+
 @contextmanager
 def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only if the block ends well."""
+    """A file that takes the place of `path` only if the block ends well."""
     try:
         mode = None
         with suppress(FileNotFoundError):
@@ -107,3 +118,15 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise Error(f"cannot write '{os.fspath(path)}': {error.strerror or error}") from None
+
+
+def _prepare_streams() -> None:
+    """Make every write to standard output either succeed whole or raise."""
+    # Python gives None for a stream that was closed before it started, and `print` then drops the text.
+    sys.stdout = sys.stdout or open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if sys.stdout is sys.__stdout__ and isinstance(sys.stdout.buffer, io.RawIOBase):
+            # Under PYTHONUNBUFFERED, the rest of a short write would be dropped.
+            sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
+        sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may hold what the locale cannot spell

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from hloreduce import __version__, passes, syntax
-from hloreduce.cli.common import count, refuse_lost_values, report, run_main, write_atomically
+from hloreduce.cli.common import count, refuse_lost_values, report, run_main, write_files
 from hloreduce.cli.expectations import unmet_expectations
 from hloreduce.cli.plugins import load_plugin
 from hloreduce.ir.diagnostics import Error, ProgramWarning, suggestion
@@ -140,8 +140,7 @@ def _main(options: argparse.Namespace) -> int:
     if options.output == "-":
         sys.stdout.buffer.write(data)
     elif not failed:
-        with write_atomically(options.output) as file:
-            file.write(data)
+        write_files({options.output: data})
     if options.mlir_timing:
         _report_timing(seconds)
     return int(failed)

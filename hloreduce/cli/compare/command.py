@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hloreduce.cli import array_files, values
-from hloreduce.cli.common import report, write_atomically
+from hloreduce.cli.common import report, write_files
 from hloreduce.cli.compare.backends import BackEnds, Failure
 from hloreduce.cli.compare.judge import Case, Difference, Judge, Verdict
 from hloreduce.cli.compare.rounding import distance
@@ -81,7 +81,10 @@ class Comparison:
         error = Error(f"{what}: {self._example(case, verdict)}", location)
         if self._folder is not None:
             folder, self._folder = self._folder, None
-            self._write(folder, case if finding is None else shrink(self._judge, case), str(location))
+            try:
+                self._write(folder, case if finding is None else shrink(self._judge, case), str(location))
+            except Error as unwritten:
+                report(unwritten)
         return error
 
     def _example(self, case: Case, verdict: Verdict) -> str:
@@ -103,18 +106,16 @@ class Comparison:
         except OSError as error:
             raise Error(f"cannot write '{folder}': {error.strerror}") from None
         options, inputs = self._options, [f"input{number}.npy" for number in range(len(case.arrays))]
-        for name, array in zip(inputs, case.arrays, strict=True):
-            array_files.write_array(os.path.join(folder, name), array, append=False)
         flags = [f"--backend={options.backend}", f"--compare={options.compare}", *["--exact"] * options.exact]
         flags += [f"--function={entry_function(case.module).name}", *["--device=gpu"] * (options.device == "gpu")]
         command = shlex.join(["hloreduce-run", "reproducer.mlir", *flags, *(f"--input=@{name}" for name in inputs)])
-        files = {
+        texts = {
             "reproducer.mlir": f"// From {quote(origin)}\n{case.module}",
             "run.sh": f'#!/bin/sh\ncd "$(dirname "$0")" && exec {command}\n',
         }
-        for name, text in files.items():
-            with write_atomically(os.path.join(folder, name)) as file:
-                file.write(text.encode(errors="surrogateescape"))
+        files = {name: array_files.contents(name, array) for name, array in zip(inputs, case.arrays, strict=True)}
+        files |= {name: text.encode(errors="surrogateescape") for name, text in texts.items()}
+        write_files({os.path.join(folder, name): contents for name, contents in files.items()})
         report(f"note: wrote a reproducer; run it with: sh {shlex.quote(os.path.join(folder, 'run.sh'))}")
 
 
