@@ -18,6 +18,7 @@ from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import I32, TensorType
 from hloreduce.library.combiners import first_extremum
 from hloreduce.library.kinds.chain import Chain
+from hloreduce.runtime.arrays import call_through_jax, load_jax
 from hloreduce.runtime.reduce import CACHE_SIZE, Call, module_of, tensor_type
 
 
@@ -45,10 +46,11 @@ def run(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], *ar
 
 @functools.lru_cache(CACHE_SIZE)
 def _compile(body: Callable[..., Sequence[Value]], options: tuple[Hashable, ...], signature: tuple[Any, ...]) -> Call:
+    load_jax()
     from hloreduce.runtime.jax import primitive
 
     module = module_of([tensor_type("x", *each) for each in signature], functools.partial(body, *options))
-    return primitive.jitted(primitive.Callee("tuned", False, module))
+    return functools.partial(call_through_jax, primitive.jitted(primitive.Callee("tuned", False, module)))
 
 
 def scan(

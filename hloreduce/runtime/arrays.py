@@ -1,9 +1,11 @@
-"""Taking a caller's arrays without a copy, and putting them on the device that was asked for."""
+"""A caller's arrays: taking them without a copy, letting go of them before a call returns, and finding a device."""
 
 from __future__ import annotations
 
 import importlib
 import sys
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from hloreduce.ir.diagnostics import Error, suggestion
 BACKENDS = ("tuned", "xla", "reference")
 
 _DLPACK_HOST = (1, 3)  # plain and pinned memory
+
+#: The `id` of each living JAX array that lies in the device memory of another library.
+_lent: set[int] = set()
 
 
 def check_backend(backend: object) -> None:
@@ -63,14 +68,49 @@ def _borrow(value: Any) -> Any:
         value = value.detach().resolve_conj().resolve_neg()
     try:
         is_narrow = any(name in str(getattr(value, "dtype", "")) for name in ("bfloat16", "float8"))
-        if value.__dlpack_device__()[0] in _DLPACK_HOST and not is_narrow:
+        is_on_host = value.__dlpack_device__()[0] in _DLPACK_HOST
+        if is_on_host and not is_narrow:
             return np.from_dlpack(value)
         jax = load_jax()
         # JAX, unlike NumPy, knows the narrow floats and the GPUs, but it takes only dense layouts.
         with jax.enable_x64(True):
-            return jax.dlpack.from_dlpack(value.contiguous() if hasattr(value, "contiguous") else value)
+            array = jax.dlpack.from_dlpack(value.contiguous() if hasattr(value, "contiguous") else value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"cannot take a {type(value).__name__} through DLPack: {error}") from None
+    if is_on_host:
+        return np.asarray(array)
+    _lent.add(id(array))
+    weakref.finalize(array, _lent.discard, id(array))
+    return array
+
+
+def wait_if_lent(arguments: Sequence[Any], results: Any) -> Any:
+    """`results`, once JAX has stopped reading any of the `arguments` that their owner can write to."""
+    for array in arguments:
+        if isinstance(array, np.ndarray) or id(array) in _lent:
+            return sys.modules["jax"].block_until_ready(results)
+    return results
+
+
+def wants_numpy(arrays: Sequence[Any]) -> bool:
+    """Whether a reduction of the first array, with the others as its options, gives NumPy's arrays and types."""
+    return type(arrays[0]) is np.ndarray and not any(map(is_tracer, arrays[1:]))
+
+
+def call_through_jax(call: Callable[..., Sequence[Any]], *arrays: Any) -> Sequence[Any]:
+    """The results of a jitted reduction. For NumPy input it runs at once, even while a function is being traced."""
+    if not wants_numpy(arrays):
+        return wait_if_lent(arrays, call(*arrays))
+    jax = sys.modules["jax"]
+    with jax.core.eval_context():
+        # Had a result failed meanwhile, JAX would abort the process as NumPy asked for its memory.
+        return [as_result(result.block_until_ready()) for result in call(*arrays)]
+
+
+def as_result(array: Any) -> Any:
+    """What a function of NumPy's would return: an array that the caller may write to, or a scalar for rank 0."""
+    copy = np.array(array)
+    return copy if copy.ndim else copy[()]
 
 
 def find_device(device: Any) -> Any:

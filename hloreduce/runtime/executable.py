@@ -192,9 +192,11 @@ class _Interpreter:
 
     def run(self, arguments: Sequence[Any]) -> list[Array]:
         name, arrays = entry_function(self.module).name, self.place(arguments)
-        return reference.run(
+        results = reference.run(
             self.module, name, arrays, foreign=self._evaluate, on_check=require_check, exact=self._exact
         )
+        # A result may be a view of an argument, which the caller can still change.
+        return [each.copy() if any(np.may_share_memory(each, array) for array in arrays) else each for each in results]
 
     fetch = run
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from hloreduce.ir.diagnostics import Error
-from hloreduce.runtime.arrays import as_array, check_backend, is_borrowed, load_jax
+from hloreduce.runtime.arrays import as_array, check_backend, is_borrowed, load_jax, wait_if_lent
 
 
 def jit(fn: Callable[..., Any] | None = None, *, backend: str = "tuned", exact: bool = False, **options: Any) -> Any:
@@ -53,7 +53,12 @@ class Jitted:
                 if not any(map(is_borrowed, jax.tree.leaves((args, kwargs)))):
                     raise
                 self._borrows = True
-        return _with_borrowed(self._jitted, *args, **kwargs)
+        return _with_borrowed(self._call_and_wait, *args, **kwargs)
+
+    def _call_and_wait(self, /, *args: Any, **kwargs: Any) -> Any:
+        import jax
+
+        return wait_if_lent(jax.tree.leaves((args, kwargs)), self._jitted(*args, **kwargs))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -6,7 +6,6 @@ import functools
 import math
 import numbers
 import operator
-import os
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -31,7 +30,15 @@ from hloreduce.ir.named_op import (
 )
 from hloreduce.ir.nodes import Function, Module, Value
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, F32, F64, I1, I32, I64, ElementType, Kind, TensorType
-from hloreduce.runtime.arrays import as_array, check_backend, is_tracer, load_jax
+from hloreduce.runtime.arrays import (
+    as_array,
+    as_result,
+    call_through_jax,
+    check_backend,
+    is_tracer,
+    load_jax,
+    wants_numpy,
+)
 
 Call: TypeAlias = Callable[..., Sequence[Any]]
 #: An operand's name, and a function that refuses values of it that make no sense.
@@ -72,7 +79,8 @@ def reduce(
             "std", "median", "quantile", "logsumexp", "any" or "all".
         axis, keepdims, initial, where, ddof: As in NumPy.
         q: For quantile, a number from 0 to 1, or a sequence of them, which gives the result a first axis.
-        dtype: The type of the result, and the least width of the accumulator. The default follows `jax.numpy`.
+        dtype: The type of the result, and the least width of the accumulator. The default follows NumPy for a
+            NumPy array, and `jax.numpy` for a JAX array.
         compute_dtype: The least width of the accumulator alone.
         nan: "propagate", or "omit" to pass over NaN. The index of a slice that is all NaN is then -1.
         indices: For min, max and absmax, return `(values, indices)`. An index counts the reduced axes in row-major
@@ -84,12 +92,12 @@ def reduce(
         backend: "tuned", "xla" or "reference".
 
     Returns:
-        A JAX array (a NumPy array from "reference"), or a pair of them.
+        An array, or a pair of them. It is JAX's if `x` is, and NumPy's for an array on the host or from "reference".
 
     Raises:
         hloreduce.Error: An argument is not one of the values that it may be.
     """
-    x, x64 = as_array(x), _x64_is_on()
+    x = as_array(x)
     operands: dict[str, Any] = {}
     unscaled = type(alpha) is type(beta) is int and alpha == 1 and beta == 0
     if not (unscaled and initial is where is quant is out_quant is None):
@@ -97,10 +105,12 @@ def reduce(
     if q is not None:
         operands["q"] = _shares(q)
     arrays = [x, *operands.values()]
+    for_numpy = wants_numpy(arrays)
+    x64 = for_numpy or _x64_is_on()
     if not x64 and (operands or dtype is not None) and any(map(is_tracer, arrays)):
         arrays, dtype = _narrowed(arrays, dtype)
     signature = tuple([(array.shape, array.dtype) for array in arrays])
-    options = keepdims, ddof, dtype, compute_dtype, nan, indices, exact, backend, x64
+    options = keepdims, ddof, dtype, compute_dtype, nan, indices, exact, backend, x64, for_numpy
     try:
         call, checks = _plan(signature, tuple(operands), kind, axis, *options)
     except TypeError:  # a list or an array cannot be part of a key; any other such option is a mistake
@@ -115,12 +125,7 @@ def reduce(
 
 
 def _x64_is_on() -> bool:
-    setting = getattr(sys.modules.get("jax"), "enable_x64", None)
-    if setting is None:
-        if "jax" not in sys.modules and "JAX_ENABLE_X64" not in os.environ:
-            return False  # the reference back end gets by without importing JAX
-        setting = load_jax().enable_x64  # which waits, if another thread is halfway through importing it
-    return bool(setting.value)
+    return bool(sys.modules["jax"].enable_x64.value)
 
 
 def _narrowed(arrays: list[Any], dtype: Any) -> tuple[list[Any], Any]:
@@ -233,6 +238,7 @@ def _plan(
     exact: bool,
     backend: str,
     x64: bool,
+    for_numpy: bool,
 ) -> tuple[Call, list[Check]]:
     """Check all that is not an array's contents, once for each signature."""
     require_one_of("kind", kind, KINDS)
@@ -248,9 +254,10 @@ def _plan(
 
     length = math.prod(x.shape[dimension] for dimension in dimensions)
     index = I64 if x64 or length >= 2**31 else I32
-    element = (
-        _default_type(kind, x.element, operands, x64) if dtype is None else element_of("dtype", dtype, or_complex=True)
-    )
+    if dtype is None:
+        element = _default_type(kind, x.element, operands, x64, for_numpy)
+    else:
+        element = element_of("dtype", dtype, or_complex=True)
     if kind in POSITIONS and (dtype is None or (element.kind is Kind.SIGNED and element.bounds[1] < length)):
         element = index
     shape = (operands["q"].shape if "q" in operands else ()) + reduced_shape(x.shape, dimensions, keepdims)
@@ -258,10 +265,13 @@ def _plan(
     compute_type = None if compute_dtype is None else element_of("compute_dtype", compute_dtype)
     named = NamedReduction(kind, x, tuple(sorted(dimensions)), results, operands, nan, float(ddof), compute_type)
     named.verify()
-    return _compile(named, backend, bool(exact)), _checks(named)
+    call = _compile(named, backend, bool(exact))
+    return call if backend == "reference" else functools.partial(call_through_jax, call), _checks(named)
 
 
-def _default_type(kind: str, source: ElementType, operands: dict[str, Value], x64: bool) -> ElementType:
+def _default_type(
+    kind: str, source: ElementType, operands: dict[str, Value], x64: bool, for_numpy: bool
+) -> ElementType:
     if kind in TRUTHS:
         return I1
     if source.kind is Kind.COMPLEX:
@@ -273,7 +283,7 @@ def _default_type(kind: str, source: ElementType, operands: dict[str, Value], x6
     if source.kind is Kind.FLOAT:
         return source
     if "scale" in operands or kind in STATISTICS + QUANTILES:
-        return F64 if source.bits == 64 else F32
+        return F64 if source.bits == 64 or (for_numpy and "scale" not in operands) else F32
     bits = 64 if x64 or source.bits == 64 else 32
     if any(operands[name].element.kind is Kind.FLOAT for name in ("alpha", "beta", "prior") if name in operands):
         return ELEMENT_TYPES[f"f{bits}"]
@@ -306,7 +316,7 @@ def _interpret(module: Module, exact: bool, *arrays: Any) -> list[Any]:
         raise Error("backend is 'reference', which cannot run under a JAX transformation; expected 'tuned' or 'xla'")
     arguments = list(map(np.asarray, arrays))
     results = reference.run(module, "reduce", arguments, foreign=unreachable, on_check=unreachable, exact=exact)
-    return list(map(np.array, results))
+    return list(map(as_result, results))
 
 
 def module_of(argument_types: Sequence[TensorType], body: Callable[..., Sequence[Value]]) -> Module:

@@ -21,7 +21,7 @@ from hloreduce.passes.prepare.devices import declared_count
 from hloreduce.passes.prepare.hoist_checks import hoist_checks
 from hloreduce.passes.prepare.signature import flatten_signature, module_of_op
 from hloreduce.reference.verdicts import require_check
-from hloreduce.runtime.arrays import find_device, is_jax, is_tracer
+from hloreduce.runtime.arrays import find_device, is_jax, is_tracer, wait_if_lent
 from hloreduce.runtime.jax import primitive, rewriting
 
 #: How many ops are compiled alone in the search for the one that XLA refused.
@@ -47,7 +47,7 @@ class Launcher:
     def run(self, arguments: Sequence[Any]) -> Sequence[Any]:
         try:
             results = self._run_placed(arguments) if self._must_place else self._call(*arguments)
-            return self._check(results) if self._checks else results
+            return self._check(results) if self._checks else wait_if_lent(arguments, results)
         except jax.errors.JaxRuntimeError as failure:
             raise self._diagnose(failure) from None
 

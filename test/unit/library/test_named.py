@@ -58,7 +58,7 @@ def test_each_kind_on_each_back_end(kind):
     axis = 2 if kind in POSITIONS else (0, -1)
     expected = definitions(np)[kind](x.astype(np.float64), axis=axis)
     for backend in BACKENDS:
-        actual = reduce(x, kind, axis, backend=backend)
+        actual = reduce(jnp.asarray(x), kind, axis, backend=backend)
         assert isinstance(actual, np.ndarray if backend == "reference" else jax.Array)
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-30)
 
@@ -83,7 +83,7 @@ def test_options_follow_numpy(kind):
 def test_default_types_follow_jax_numpy(x64):
     with jax.enable_x64(x64):
         for dtype in (np.bool_, np.int8, np.uint16, np.int32, np.float16, ml_dtypes.bfloat16, np.float32):
-            x = np.ones(3, dtype)
+            x = jnp.asarray(np.ones(3, dtype))
             for kind in ("sum", "prod", "max", "mean", "var", "argmin", "any"):
                 assert reduce(x, kind, backend="reference").dtype == jax.eval_shape(getattr(jnp, kind), x).dtype
 

@@ -39,7 +39,7 @@ def test_quantiles(backend, dtype, axis, q, options):
     if "nan" not in options:
         right = np.where((np.isnan(x) & where).any(**same), np.nan, right)
     result = hloreduce.reduce(x, "median" if q is None else "quantile", axis, q=q, backend=backend, **options)
-    assert result.dtype == ("f8" if dtype == "f8" else "f4")
+    assert result.dtype == ("f4" if dtype == "f4" else "f8")
     close(result, right, 1e-14 if dtype == "f8" else 1e-6)
 
 
