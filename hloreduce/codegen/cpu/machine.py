@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hloreduce.codegen.cpu.launcher import ARCHITECTURES, LAUNCH, launcher_llvm
+from hloreduce.codegen.cpu.link import link
 from hloreduce.codegen.llvm.code import Traits
 from hloreduce.ir.diagnostics import Error
 
@@ -22,6 +24,25 @@ with contextlib.suppress(ImportError, OSError):  # `host_problem` then says why,
 _LEVELS = {"x86-64-v2": "sse4.2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
 
 _LOCK = threading.Lock()  # a target machine is not safe to share between threads
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
+
+@contextlib.contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keep other threads out, and hold Ctrl-C back until the end. It could leave llvmlite's own lock taken."""
+    handler, arrived = signal.getsignal(signal.SIGINT), list[Any]()
+    holds = callable(handler) and threading.current_thread() is threading.main_thread()
+    try:
+        if holds:
+            signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
+        with _LOCK:
+            yield
+    finally:
+        if holds:
+            signal.signal(signal.SIGINT, handler)
+        if arrived and callable(handler):
+            handler(*arrived[0])
 
 
 @dataclass(frozen=True)
@@ -81,13 +102,14 @@ def source_of(name: str) -> str:
 
 @functools.cache
 def _host(level: str) -> Cpu:
-    features = llvm.get_host_cpu_features()
+    with _undisturbed():
+        triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if not level:
-        return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+        return Cpu(triple, cpu, features.flatten())
     levels = [name for name, feature in _LEVELS.items() if features.get(feature)]
     if level not in levels:
         raise Error(f"HLOREDUCE_CPU is '{level}'; on this machine it may be {' or '.join([*levels, 'unset'])}")
-    return Cpu(llvm.get_process_triple(), level)
+    return Cpu(triple, level)
 
 
 @functools.cache
@@ -108,7 +130,7 @@ def _parse(text: str, target: Cpu, context: Any = None) -> Any:
 
 
 def assembly(text: str, target: Cpu) -> str:
-    with _LOCK:
+    with _undisturbed():
         return str(_target_machine(target).emit_assembly(_parse(text, target)))
 
 
@@ -124,14 +146,14 @@ def _joined(text: str, kernels: Mapping[str, str], target: Cpu) -> Any:
 
 
 def listing(kernels: Mapping[str, str], target: Cpu, *, assembly: bool) -> str:
-    with _LOCK:
+    with _undisturbed():
         module = _joined("", kernels, target)
         return str(_target_machine(target).emit_assembly(module) if assembly else module)
 
 
 def exported_object(text: str, kernels: Mapping[str, str], target: Cpu, symbol: str) -> bytes:
     """An object file that defines one `symbol`: the function `entry` of `text`."""
-    with _LOCK:
+    with _undisturbed():
         module = _joined(text, kernels, target)
         for function in module.functions:
             if not function.is_declaration and function.name != "entry":
@@ -140,35 +162,19 @@ def exported_object(text: str, kernels: Mapping[str, str], target: Cpu, symbol: 
         return bytes(_target_machine(target).emit_object(module))
 
 
-@functools.cache
-def _linker() -> Any:
-    return llvm.create_lljit_compiler(_target_machine(_host("")), use_jit_link=True)
-
-
-def _object(text: str, target: Cpu) -> bytes:
-    return bytes(_target_machine(target).emit_object(_parse(text, target)))
-
-
 def object_file(text: str, target: Cpu) -> bytes:
-    with _LOCK:
-        return _object(text, target)
-
-
-def _link(code: bytes, name: str, symbol: str, imports: dict[str, int]) -> Any:
-    builder = llvm.JITLibraryBuilder().add_object_img(code)
-    for imported, address in imports.items():
-        builder.import_symbol(imported, address)
-    return builder.add_current_process().export_symbol(symbol).link(_linker(), name)
+    with _undisturbed():
+        return bytes(_target_machine(target).emit_object(_parse(text, target)))
 
 
 def loading_problem() -> str | None:
-    """Why no kernel can be loaded, if so. Tries each step on an empty function, and raises what llvmlite raises."""
+    """Why no kernel can be loaded, if so. Tries each step on an empty function, and raises what they raise."""
     target = _host("")
     if target.architecture not in ARCHITECTURES:
         return f"no code is generated for {target.architecture} CPUs"
-    with _LOCK:
-        code = _object("define void @trial() { ret void }", target)
-        _link(code, f"trial_{os.urandom(4).hex()}", "trial", {})["trial"]
+    code = object_file("define void @trial() { ret void }", target)
+    with _undisturbed():
+        link(code, ["trial"], {})
     return None
 
 
@@ -181,10 +187,10 @@ class ObjectCode(NamedTuple):
 
 @functools.cache
 def _launcher(target: Cpu) -> bytes:
-    return _object(launcher_llvm(target.architecture), target)
+    return object_file(launcher_llvm(target.architecture), target)
 
 
-_LOADED: dict[str, tuple[ObjectCode, Any]] = {}  # XLA cannot forget a handler, so its code stays for good
+_LOADED: dict[str, tuple[ObjectCode, int]] = {}  # XLA cannot forget a handler, so its code stays for good
 
 
 def load(emit: Callable[[], str], target: Cpu, name: str) -> int:
@@ -192,19 +198,21 @@ def load(emit: Callable[[], str], target: Cpu, name: str) -> int:
     if target.standalone:
         _SOURCES[name] = emit()
         return 0
-    with _LOCK:
-        code = object_code(name) or ObjectCode(_object(emit(), target), _launcher(target))
-    return load_object(name, code)
+    if name in _LOADED:
+        return _LOADED[name][1]
+    return load_object(name, ObjectCode(object_file(emit(), target), _launcher(target)))
 
 
 def load_object(name: str, code: ObjectCode) -> int:
     """`load`, for what `object_code` gave. The first launcher serves every kernel."""
-    with _LOCK:
+    with _undisturbed():
         if LAUNCH not in _LOADED:
-            _LOADED[LAUNCH] = code, _link(code.launcher, LAUNCH, LAUNCH, {})
+            _LOADED[LAUNCH] = code, link(code.launcher, [LAUNCH], {})[LAUNCH]
         if name not in _LOADED:
-            _LOADED[name] = code, _link(code.kernel, name, "handler", {LAUNCH: _LOADED[LAUNCH][1][LAUNCH]})
-        return int(_LOADED[name][1]["handler"])
+            first, launch = _LOADED[LAUNCH]
+            address = link(code.kernel, ["handler"], {LAUNCH: launch})["handler"]
+            _LOADED[name] = code._replace(launcher=first.launcher), address
+        return _LOADED[name][1]
 
 
 def object_code(name: str) -> ObjectCode | None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import functools
 import pickle
 import threading
 from typing import Any, NamedTuple
 
 import jax
 
-from hloreduce.codegen.cpu import machine
-from hloreduce.ir.diagnostics import Error
+from hloreduce.codegen.cpu import host_problem, idle_kernel, machine
+from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.runtime import cache
 from hloreduce.runtime.jax import internals
 
@@ -20,12 +22,34 @@ _registering = threading.Lock()
 
 def register(name: str, address: int, platform: str) -> None:
     with _registering:
-        if not _registered and not internals.problem():
-            internals.wrap_serialize(_kernels_of)
+        _ship_with_executables()
         if name not in _registered:
             handler = jax.ffi.pycapsule(ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)))
             jax.ffi.register_ffi_target(name, handler, platform=platform)
             _registered.add(name)
+
+
+@functools.cache
+def _ship_with_executables() -> None:
+    if not internals.problem():
+        internals.wrap_serialize(_kernels_of)
+
+
+@functools.cache
+def rejection() -> str | None:
+    """What XLA says against our handlers, if anything. The first call tries one, and warns if it is rejected."""
+    if host_problem():
+        return None
+    with contextlib.suppress(RuntimeError):  # a handler that came before the back end would keep it from starting
+        jax.local_devices(backend="cpu")
+    kernel = idle_kernel()
+    try:
+        register(kernel.name, kernel.address, "cpu")
+    except RuntimeError as error:
+        reason = f"this jaxlib rejects our kernels ({str(error).strip().splitlines()[0]})"
+        warn(f"{reason}; reductions run on XLA, without kernels", None)
+        return reason
+    return None
 
 
 def restore(name: str, code: machine.ObjectCode) -> None:
@@ -56,6 +80,8 @@ def _arrive(name: str, code: bytes, source: str, cpu: str) -> None:
         problem = "from another version of hloreduce"
     elif cpu != repr(machine.Cpu.host()):
         problem = "for another kind of CPU"
+    elif rejection():
+        problem = "that this jaxlib rejects"
     elif (found := pickle.loads(code)) is None:
         problem = "that cannot leave the process that compiled them"
     else:

@@ -73,6 +73,8 @@ def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = N
         return str(text)
 
     kernels = {}
+    if (target.platform, target.backend, target.obstacle) == ("cpu", "tuned", None) and binding.rejection():
+        target, entry = replace(target, obstacle=binding.rejection()), None
 
     def register(name: str, address: int, platform: str) -> None:
         binding.register(name, address, platform)

@@ -1,6 +1,7 @@
 """Small stacks, the FFI's structs, and hosts on which no kernel can run."""
 
 import ctypes
+import errno
 import re
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from kernel_support import build, source
 
 import hloreduce
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu import machine
+from hloreduce.codegen.cpu import link, machine
 from hloreduce.codegen.cpu.ffi import OFFSETS, ffi_problem
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.placement import cpu as engine
@@ -139,11 +140,16 @@ def refuse(*arguments):
     raise RuntimeError("Permission denied")
 
 
+def deny(*arguments):
+    ctypes.set_errno(errno.EACCES)
+    return -1
+
+
 HOSTS = {
     "on Windows": lambda patch: patch.setattr("platform.system", lambda: "Windows"),
     "for riscv64 CPUs": lambda patch: patch.setattr(machine, "_host", lambda _: cpu.Cpu("riscv64-linux-gnu", "")),
-    "Permission denied": lambda patch: patch.setattr(llvm.JITLibraryBuilder, "link", refuse),
-    "JITLibraryBuilder": lambda patch: patch.delattr(llvm, "JITLibraryBuilder"),
+    "Permission denied": lambda patch: patch.setattr(link._process(), "mprotect", deny),
+    "parse_assembly": lambda patch: patch.delattr(llvm, "parse_assembly"),
     "llvmlite.binding": lambda patch: patch.setitem(sys.modules, "llvmlite.binding", None),
     "another layout": lambda patch: patch.setitem(OFFSETS, "Buffer.data", 32),
 }
