@@ -4,10 +4,12 @@
 | --- | --- |
 | `bool`, `int`, `float`, `str` | `true`, `1 : i64`, `1.0 : f64`, `"text"` |
 | `tuple[int, ...]` | `array<i64: 0, 1>` |
+| `tuple[bool, ...]` | `array<i1: true, false>` |
 | `Number` | a number of any other type: `1 : i32` |
 | `Symbol` | `@name` |
 | `Dense` | `dense<...> : tensor<...>` |
 | `ArrayAttr`, `Attributes` | `[...]`, `{name = ...}` |
+| a `Record` | `#stablehlo.dot<...>` and the other dimension numbers |
 | `Verbatim` | anything else, as it was spelt; `Verbatim("unit")` is a name with no value |
 """
 
@@ -20,6 +22,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from hloreduce.ir.records import Record
 from hloreduce.ir.types import Array, ElementType, TensorType
 
 
@@ -126,7 +129,7 @@ class Attributes(Mapping[str, Any]):
 
 
 Attribute: TypeAlias = (
-    bool | int | float | str | tuple[int, ...] | Number | Symbol | Dense | ArrayAttr | Attributes | Verbatim
+    bool | int | float | str | tuple[int, ...] | Number | Symbol | Dense | ArrayAttr | Attributes | Record | Verbatim
 )
 
 NO_ATTRIBUTES = Attributes()

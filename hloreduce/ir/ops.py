@@ -6,8 +6,15 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hloreduce.ir.attributes import Dense, Symbol
+from hloreduce.ir.attributes import ArrayAttr, Dense, Symbol
 from hloreduce.ir.nodes import Op
+from hloreduce.ir.records import (
+    ConvDimensionNumbers,
+    DotAlgorithm,
+    DotDimensionNumbers,
+    GatherDimensionNumbers,
+    ScatterDimensionNumbers,
+)
 from hloreduce.ir.types import KERNEL_TYPES, Kind, TensorType
 
 _BITS = Kind.BOOL | Kind.INTEGER
@@ -127,6 +134,50 @@ _ROWS = (
     OpDef("stablehlo.broadcast_in_dim", 1, required={"broadcast_dimensions": tuple}),
     OpDef("stablehlo.transpose", 1, required={"permutation": tuple}),
     OpDef("stablehlo.slice", 1, required={"start_indices": tuple, "limit_indices": tuple, "strides": tuple}),
+    OpDef("stablehlo.concatenate", None, required={"dimension": int}),
+    OpDef(
+        "stablehlo.pad", 2, required={"edge_padding_low": tuple, "edge_padding_high": tuple, "interior_padding": tuple}
+    ),
+    OpDef("stablehlo.dynamic_slice", None, required={"slice_sizes": tuple}),
+    OpDef("stablehlo.dynamic_update_slice", None),
+    OpDef("stablehlo.sort", None, optional={"dimension": int, "is_stable": bool}),
+    OpDef(
+        "stablehlo.gather",
+        2,
+        required={"dimension_numbers": GatherDimensionNumbers, "slice_sizes": tuple},
+        optional={"indices_are_sorted": bool},
+    ),
+    OpDef(
+        "stablehlo.scatter",
+        None,
+        rounds=True,
+        required={"scatter_dimension_numbers": ScatterDimensionNumbers},
+        optional={"indices_are_sorted": bool, "unique_indices": bool},
+    ),
+    OpDef(
+        "stablehlo.select_and_scatter",
+        3,
+        rounds=True,
+        optional={"window_dimensions": tuple, "window_strides": tuple, "padding": Dense},
+    ),
+    OpDef(
+        "stablehlo.dot_general",
+        2,
+        rounds=True,
+        required={"dot_dimension_numbers": DotDimensionNumbers},
+        optional={"precision_config": ArrayAttr, "algorithm": DotAlgorithm},  # DEFAULT HIGH HIGHEST
+    ),
+    OpDef(
+        "stablehlo.convolution",
+        2,
+        rounds=True,
+        required={"dimension_numbers": ConvDimensionNumbers, "feature_group_count": int, "batch_group_count": int},
+        optional={
+            **dict.fromkeys(("window_strides", "lhs_dilation", "rhs_dilation", "window_reversal"), tuple),
+            "padding": Dense,
+            "precision_config": ArrayAttr,
+        },
+    ),
     OpDef("stablehlo.optimization_barrier", None),
     OpDef("stablehlo.tuple", None),
     OpDef("stablehlo.get_tuple_element", 1),  # index = Number(n, I32)
@@ -157,7 +208,7 @@ _KERNEL_TYPE_NAMES = {element.name for element in KERNEL_TYPES}
 #: An attribute of an `add` in a reduction's region: a kernel does not round the `multiply` that is its second operand.
 FUSED = "hloreduce.fused"
 
-#: Foreign ops that only choose and move elements.
+#: Ops that only choose and move elements, other than those that a view can stand for.
 MOVERS = frozenset(
     [
         "stablehlo.concatenate",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from dataclasses import dataclass
 
 from hloreduce.ir.nodes import Op
@@ -24,27 +23,14 @@ class Product:
 
     @staticmethod
     def of(op: Op) -> Product | None:
-        if op.name != PRODUCT or len(op.operands) != 2 or not all(x.tensor.is_static for x in op.operands + op.results):
+        if op.name != PRODUCT or not all(x.tensor.is_static for x in op.operands + op.results):
             return None
-        lists = dict(
-            re.findall(r"(\w+)_dimensions\s*=\s*\[([^\]]*)\]", str(op.attributes.get("dot_dimension_numbers")))
-        )
-        batching, contracting = (
-            tuple(tuple(map(int, re.findall(r"\d+", lists.get(f"{side}_{role}", "")))) for side in ("lhs", "rhs"))
-            for role in ("batching", "contracting")
-        )
-        if any(
-            len({*batch, *summed} & {*range(x.tensor.rank)}) != len(batch) + len(summed)
-            for x, batch, summed in zip(op.operands, batching, contracting, strict=True)
-        ):
-            return None
+        numbers = op.attributes["dot_dimension_numbers"]
+        batching = numbers.lhs_batching_dimensions, numbers.rhs_batching_dimensions
+        contracting = numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions
         free, places = itertools.count(len(batching[0])), []
         for x, batch, summed in zip(op.operands, batching, contracting, strict=True):
             given = {a: i for i, a in enumerate(batch)} | {a: op.result.tensor.rank + i for i, a in enumerate(summed)}
             places.append(tuple(given[axis] if axis in given else next(free) for axis in range(x.tensor.rank)))
         sizes = (*op.result.shape, *(op.operands[0].shape[axis] for axis in contracting[0]))
-        fits = all(
-            x.shape == tuple(sizes[axis] if axis < len(sizes) else -1 for axis in axes)
-            for x, axes in zip(op.operands, places, strict=True)
-        )
-        return Product(sizes, tuple(places), math.prod(sizes[op.result.tensor.rank :])) if fits else None
+        return Product(sizes, tuple(places), math.prod(sizes[op.result.tensor.rank :]))

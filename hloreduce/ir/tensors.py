@@ -6,11 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import Attributes, Dense, Number, Verbatim
+from hloreduce.ir.attributes import Attributes, Dense, Number
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, rounds
+from hloreduce.ir.records import GatherDimensionNumbers
 from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.types import BF16, ELEMENT_TYPES, I32, I64, KERNEL_TYPES, UI64, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.views import INDEX, LOAD, View
@@ -222,12 +223,9 @@ def _cut(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int
 
 
 def _gather(builder: Builder, source: Value, indices: Value) -> Value:
-    numbers = f"collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {indices.tensor.rank}"
+    numbers = GatherDimensionNumbers(
+        collapsed_slice_dims=(0,), start_index_map=(0,), index_vector_dim=indices.tensor.rank
+    )
     operands = builder.reshape(source, [source.tensor.size]), indices
     type_ = TensorType(indices.shape, source.element)
-    return builder.op(
-        "stablehlo.gather",
-        operands,
-        [type_],
-        {"dimension_numbers": Verbatim(f"#stablehlo.gather<{numbers}>"), "slice_sizes": (1,)},
-    )[0]
+    return builder.op("stablehlo.gather", operands, [type_], {"dimension_numbers": numbers, "slice_sizes": (1,)})[0]

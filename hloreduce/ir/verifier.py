@@ -10,14 +10,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from hloreduce.ir import limits
-from hloreduce.ir.attributes import Dense, Number, Symbol, symbols_in
+from hloreduce.ir.attributes import ArrayAttr, Dense, Number, Symbol, symbols_in
 from hloreduce.ir.check_ops import KEYS, Check
+from hloreduce.ir.constraints import alike, compatible, expect_result, listed, refusal
 from hloreduce.ir.diagnostics import Error, suggestion
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, OpDef
+from hloreduce.ir.records import RECORDS
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.selection import SELECTION
@@ -26,21 +28,23 @@ from hloreduce.ir.types import (
     ELEMENT_TYPES,
     I1,
     I32,
-    ElementType,
     Kind,
     QuantizedType,
     TensorType,
     TupleType,
     Type,
 )
-from hloreduce.ir.verifier_quantized import verify_quantized
-from hloreduce.ir.verifier_reductions import (
-    compatible,
-    listed,
-    verify_reduce,
-    verify_reduce_window,
-    verify_reduction,
+from hloreduce.ir.verifier_indexing import verify_gather, verify_scatter, verify_select_and_scatter
+from hloreduce.ir.verifier_moves import (
+    verify_concatenate,
+    verify_dynamic_slice,
+    verify_dynamic_update_slice,
+    verify_pad,
+    verify_sort,
 )
+from hloreduce.ir.verifier_products import verify_convolution, verify_dot_general
+from hloreduce.ir.verifier_quantized import verify_quantized
+from hloreduce.ir.verifier_reductions import verify_reduce, verify_reduce_window, verify_reduction
 from hloreduce.ir.verifier_walks import verify_segments, verify_selection
 from hloreduce.ir.views import INDEX, LOAD
 
@@ -51,12 +55,17 @@ _ATTRIBUTE_KINDS = {
     tuple: "a list such as array<i64: 0, 1>",
     Dense: "a dense literal",
     Symbol: "a symbol such as @name",
+    ArrayAttr: "a list in square brackets",
+    **{record: f"a #stablehlo.{mnemonic}<...>" for mnemonic, record in RECORDS.items()},
 }
 _ON_ANY_TYPES = {
     "func.call",
     *(f"stablehlo.{name}" for name in ("custom_call", "optimization_barrier", "tuple", "get_tuple_element")),
 }
-_WITH_REGIONS = {"stablehlo.reduce", "stablehlo.reduce_window", *FORMS}
+_WITH_REGIONS = {
+    *FORMS,
+    *(f"stablehlo.{name}" for name in ("reduce", "reduce_window", "scatter", "select_and_scatter", "sort")),
+}
 
 
 def verify(module: Module) -> None:
@@ -165,30 +174,26 @@ def _verify_calls(functions: dict[str, Function], declared: set[object]) -> None
                     raise Error(message, op.location)
 
 
-def _fail(op: Op, message: str) -> Error:
-    return Error(f"'{op.name}' {message}", op.location)
-
-
 def _verify_op(op: Op, row: OpDef) -> None:
     if row.arity is not None and len(op.operands) != row.arity:
-        raise _fail(op, f"takes {row.arity} operand{'s' * (row.arity != 1)}, but has {len(op.operands)}")
+        raise refusal(op, f"takes {row.arity} operand{'s' * (row.arity != 1)}, but has {len(op.operands)}")
     if (row.arity is not None or op.name == "stablehlo.tuple") and op.name != REDUCTION and len(op.results) != 1:
-        raise _fail(op, f"has one result, not {len(op.results)}")
+        raise refusal(op, f"has one result, not {len(op.results)}")
     if op.regions and op.name not in _WITH_REGIONS:
-        raise _fail(op, "has no regions")
+        raise refusal(op, "has no regions")
     for name, kind in (*row.required.items(), *row.optional.items()):
         if name in op.attributes and type(op.attributes[name]) is not kind:
-            raise _fail(op, f"needs {_ATTRIBUTE_KINDS.get(kind, kind.__name__)} as its '{name}'")
+            raise refusal(op, f"needs {_ATTRIBUTE_KINDS.get(kind, kind.__name__)} as its '{name}'")
         if name in row.required and name not in op.attributes:
             near = suggestion(name, op.attributes).replace("did you mean", "is it misspelt as")
-            raise _fail(op, f"needs the attribute '{name}'{near}")
+            raise refusal(op, f"needs the attribute '{name}'{near}")
     if op.name not in _ON_ANY_TYPES:
         for value in (*op.operands, *op.results):
             if not isinstance(value.type, TensorType):
-                raise _fail(op, f"works on tensors, not on {value.type}")
+                raise refusal(op, f"works on tensors, not on {value.type}")
         for value in op.operands:
             if value.element.kind not in row.kinds:
-                raise _fail(op, f"is not defined on elements of type {value.element}")
+                raise refusal(op, f"is not defined on elements of type {value.element}")
     if rule := _RULES.get(op.name, _elementwise if row.elementwise else None):
         rule(op)
     verify_quantized(op)
@@ -198,35 +203,19 @@ def _verify_groups(op: Op) -> None:
     """jaxlib's verifier divides by the number of groups."""
     groups = op.attributes.get("replica_groups")
     if isinstance(groups, Dense) and not groups.type.size:
-        raise _fail(op, "needs groups of split_count devices, and has none [all_to_all_c8]")
-
-
-def _alike(a: ElementType, b: ElementType) -> bool:
-    """Whether two types are the same, but for how quantized ones are stored."""
-    if isinstance(a, QuantizedType) and isinstance(b, QuantizedType):
-        return a.expressed == b.expressed
-    return a is b or a == b
-
-
-def _expect_result(op: Op, expected: Type, label: str = "") -> None:
-    found = op.result.type
-    fits = found == expected
-    if not fits and isinstance(expected, TensorType) and isinstance(found, TensorType):
-        fits = compatible(expected.shape, found.shape) and _alike(expected.element, found.element)
-    if not fits:
-        raise _fail(op, f"gives {expected}, but its result is declared as {found}{label and f' [{label}]'}")
+        raise refusal(op, "needs groups of split_count devices, and has none [all_to_all_c8]")
 
 
 def _elementwise(op: Op) -> None:
     name, operands, result = op.name.partition(".")[2], op.operands, op.result
     if name == "select" and operands[0].element != I1:
-        raise _fail(op, f"needs a predicate of i1 elements, not {operands[0].type}")
+        raise refusal(op, f"needs a predicate of i1 elements, not {operands[0].type}")
     model = operands[1 if name in ("select", "clamp") else 0]
     for i, operand in enumerate(operands):
         may_be_scalar = (name, i) in (("select", 0), ("clamp", 0), ("clamp", 2))
         same_shape = compatible(operand.shape, model.shape) or (may_be_scalar and not operand.shape)
-        if not same_shape or not (_alike(operand.element, model.element) or (name, i) == ("select", 0)):
-            raise _fail(op, f"needs operands of one type, but has {operand.type} and {model.type}")
+        if not same_shape or not (alike(operand.element, model.element) or (name, i) == ("select", 0)):
+            raise refusal(op, f"needs operands of one type, but has {operand.type} and {model.type}")
     element = model.element
     if name == "convert":
         element = result.element
@@ -236,56 +225,56 @@ def _elementwise(op: Op) -> None:
         element = ELEMENT_TYPES[f"f{element.bits // 2}"]
     elif name == "complex":
         if element.name not in ("f32", "f64"):
-            raise _fail(op, f"is not defined on elements of type {element}")
+            raise refusal(op, f"is not defined on elements of type {element}")
         element = ELEMENT_TYPES[f"complex<{element}>"]
     elif name.startswith("uniform_"):
         element = element.expressed if isinstance(element, QuantizedType) else element
         if name == "uniform_quantize":
             if not isinstance(result.element, QuantizedType) or result.element.expressed != element:
-                raise _fail(op, f"needs a quantized result that expresses {element} [uniform_quantize_c2]")
+                raise refusal(op, f"needs a quantized result that expresses {element} [uniform_quantize_c2]")
             element = result.element
-    _expect_result(op, TensorType(model.shape, element))
+    expect_result(op, TensorType(model.shape, element))
 
 
 def _compare(op: Op) -> None:
     _elementwise(op)
     directions, kind = ("EQ", "NE", "GE", "GT", "LE", "LT"), op.operands[0].element.kind
     if op.attributes["comparison_direction"] not in directions:
-        raise _fail(op, f"has direction '{op.attributes['comparison_direction']}'; expected {', '.join(directions)}")
+        raise refusal(op, f"has direction '{op.attributes['comparison_direction']}'; expected {', '.join(directions)}")
     types = {Kind.BOOL: ["UNSIGNED"], Kind.UNSIGNED: ["UNSIGNED"], Kind.SIGNED: ["SIGNED"], Kind.COMPLEX: ["FLOAT"]}
     allowed = types.get(kind, ["FLOAT", "TOTALORDER"]) + ["SIGNED", "UNSIGNED"] * (kind is Kind.QUANTIZED)
     if (given := op.attributes.get("compare_type", "NOTYPE")) not in (*allowed, "NOTYPE"):
-        raise _fail(op, f"on {op.operands[0].element} is {' or '.join(allowed)}, not {given} [compare_c3]")
+        raise refusal(op, f"on {op.operands[0].element} is {' or '.join(allowed)}, not {given} [compare_c3]")
 
 
 def _bitcast(op: Op) -> None:
     narrow, wide = sorted((op.operands[0].tensor, op.result.tensor), key=lambda type_: type_.element.bits)
     ratio, remainder = divmod(wide.element.bits, narrow.element.bits)
     if remainder or not compatible(narrow.shape, wide.shape + (ratio,) * (ratio > 1)):
-        raise _fail(op, f"cannot hold the bits of {op.operands[0].type} in {op.result.type} [bitcast_convert_c1]")
+        raise refusal(op, f"cannot hold the bits of {op.operands[0].type} in {op.result.type} [bitcast_convert_c1]")
     if (narrow.element.kind is Kind.COMPLEX) != (wide.element.kind is Kind.COMPLEX):
-        raise _fail(op, "cannot cast between complex and real types [bitcast_convert_c2]")
+        raise refusal(op, "cannot cast between complex and real types [bitcast_convert_c2]")
 
 
 def _iota(op: Op) -> None:
     _static_result(op)
     if op.result.element == I1:
-        raise _fail(op, "is not defined on elements of type i1")
+        raise refusal(op, "is not defined on elements of type i1")
     if not 0 <= op.attributes["iota_dimension"] < op.result.tensor.rank:
-        raise _fail(op, f"has dimension {op.attributes['iota_dimension']}, which {op.result.type} lacks [iota_c1]")
+        raise refusal(op, f"has dimension {op.attributes['iota_dimension']}, which {op.result.type} lacks [iota_c1]")
 
 
 def _expect_moved(op: Op, shape: tuple[int, ...], label: str) -> None:
     """The result of an op that only moves elements, which cannot change what a quantized code stands for."""
     element = op.operands[0].element
-    _expect_result(op, TensorType(shape, element), label)
+    expect_result(op, TensorType(shape, element), label)
     if isinstance(element, QuantizedType) and element.axis is None and op.result.element != element:
-        raise _fail(op, f"cannot turn {element} into {op.result.element} [{label}]")
+        raise refusal(op, f"cannot turn {element} into {op.result.element} [{label}]")
 
 
 def _static_result(op: Op) -> None:
     if not op.result.tensor.is_static:
-        raise _fail(op, f"needs a result with known sizes, not {op.result.type}")
+        raise refusal(op, f"needs a result with known sizes, not {op.result.type}")
 
 
 def _reshape(op: Op) -> None:
@@ -293,7 +282,7 @@ def _reshape(op: Op) -> None:
     _static_result(op)
     _expect_moved(op, result.shape, "reshape_c1")
     if source.is_static and source.size != result.size:
-        raise _fail(op, f"turns {source.size} elements into {result.size} [reshape_c2]")
+        raise refusal(op, f"turns {source.size} elements into {result.size} [reshape_c2]")
 
 
 def _broadcast(op: Op) -> None:
@@ -301,20 +290,20 @@ def _broadcast(op: Op) -> None:
     _static_result(op)
     _expect_moved(op, result.shape, "broadcast_in_dim_c1")
     if len(axes) != source.rank:
-        raise _fail(op, f"needs a dimension for each axis of {source}, but has {len(axes)} [broadcast_in_dim_c2]")
+        raise refusal(op, f"needs a dimension for each axis of {source}, but has {len(axes)} [broadcast_in_dim_c2]")
     if not all(0 <= axis < result.rank for axis in axes):
-        raise _fail(op, f"has dimensions {list(axes)}, out of range for {result} [broadcast_in_dim_c3]")
+        raise refusal(op, f"has dimensions {list(axes)}, out of range for {result} [broadcast_in_dim_c3]")
     if len(set(axes)) != len(axes):
-        raise _fail(op, f"repeats a dimension in {list(axes)} [broadcast_in_dim_c4]")
+        raise refusal(op, f"repeats a dimension in {list(axes)} [broadcast_in_dim_c4]")
     for size, axis in zip(source.shape, axes, strict=True):
         if size not in (1, DYNAMIC, result.shape[axis]):
-            raise _fail(op, f"cannot stretch a size of {size} to {result.shape[axis]} [broadcast_in_dim_c5]")
+            raise refusal(op, f"cannot stretch a size of {size} to {result.shape[axis]} [broadcast_in_dim_c5]")
 
 
 def _transpose(op: Op) -> None:
     source, axes = op.operands[0].tensor, op.attributes["permutation"]
     if sorted(axes) != list(range(source.rank)):
-        raise _fail(op, f"needs a permutation of the axes of {source}, not {list(axes)} [transpose_c2]")
+        raise refusal(op, f"needs a permutation of the axes of {source}, not {list(axes)} [transpose_c2]")
     _expect_moved(op, tuple(source.shape[axis] for axis in axes), "transpose_c3")
 
 
@@ -322,34 +311,34 @@ def _slice(op: Op) -> None:
     source = op.operands[0].tensor
     lists = [op.attributes[name] for name in ("start_indices", "limit_indices", "strides")]
     if any(len(each) != source.rank for each in lists):
-        raise _fail(op, f"needs a start, a limit and a stride for each axis of {source} [slice_c2]")
+        raise refusal(op, f"needs a start, a limit and a stride for each axis of {source} [slice_c2]")
     shape = []
     for size, start, limit, stride in zip(source.shape, *lists, strict=True):
         if not 0 <= start <= limit <= (math.inf if size == DYNAMIC else size):
-            raise _fail(op, f"cannot take {start}:{limit} from an axis of size {size} [slice_c3]")
+            raise refusal(op, f"cannot take {start}:{limit} from an axis of size {size} [slice_c3]")
         if stride < 1:
-            raise _fail(op, f"needs positive strides, not {stride} [slice_c4]")
+            raise refusal(op, f"needs positive strides, not {stride} [slice_c4]")
         shape.append(len(range(start, limit, stride)))
     _expect_moved(op, tuple(shape), "slice_c5")
 
 
 def _constant(op: Op) -> None:
     if op.attributes["value"].type != op.result.type:
-        raise _fail(op, f"holds {op.attributes['value'].type}, but its result is {op.result.type} [constant_c1]")
+        raise refusal(op, f"holds {op.attributes['value'].type}, but its result is {op.result.type} [constant_c1]")
 
 
 def _barrier(op: Op) -> None:
     if listed(op.operands) != listed(op.results):
-        raise _fail(op, f"gives {listed(op.operands)}, not {listed(op.results)} [optimization_barrier_c1]")
+        raise refusal(op, f"gives {listed(op.operands)}, not {listed(op.results)} [optimization_barrier_c1]")
 
 
 def _tuple_element(op: Op) -> None:
     source, index = op.operands[0].type, op.attributes.get("index")
     if not isinstance(source, TupleType) or not isinstance(index, Number) or index.element != I32:
-        raise _fail(op, "needs a tuple, and an 'index' of type i32")
+        raise refusal(op, "needs a tuple, and an 'index' of type i32")
     if not 0 <= index.value < len(source.members):
-        raise _fail(op, f"has index {index.value}, out of range for {source} [get_tuple_element_c1]")
-    _expect_result(op, source.members[int(index.value)], "get_tuple_element_c2")
+        raise refusal(op, f"has index {index.value}, out of range for {source} [get_tuple_element_c1]")
+    expect_result(op, source.members[int(index.value)], "get_tuple_element_c2")
 
 
 def _custom_call(op: Op) -> None:
@@ -360,7 +349,7 @@ def _custom_call(op: Op) -> None:
     types = [value.type for value in op.operands if isinstance(value.type, TensorType)]
     if (
         not len(types) == len(op.operands) == 2
-        or not _alike(*(t.element for t in types))
+        or not alike(*(t.element for t in types))
         or not compatible(*(t.shape for t in types))
     ):
         raise Error(f"@{target} compares two tensors of one type, not {listed(op.operands)}", op.location)
@@ -383,11 +372,21 @@ _RULES: dict[str, Callable[[Op], object]] = {
     "stablehlo.transpose": _transpose,
     "stablehlo.slice": _slice,
     "stablehlo.optimization_barrier": _barrier,
-    "stablehlo.tuple": lambda op: _expect_result(op, TupleType(tuple(v.type for v in op.operands)), "tuple_c1"),
+    "stablehlo.tuple": lambda op: expect_result(op, TupleType(tuple(v.type for v in op.operands)), "tuple_c1"),
     "stablehlo.get_tuple_element": _tuple_element,
     "stablehlo.custom_call": _custom_call,
     "stablehlo.reduce": verify_reduce,
     "stablehlo.reduce_window": verify_reduce_window,
+    "stablehlo.concatenate": verify_concatenate,
+    "stablehlo.pad": verify_pad,
+    "stablehlo.dynamic_slice": verify_dynamic_slice,
+    "stablehlo.dynamic_update_slice": verify_dynamic_update_slice,
+    "stablehlo.sort": verify_sort,
+    "stablehlo.gather": verify_gather,
+    "stablehlo.scatter": verify_scatter,
+    "stablehlo.select_and_scatter": verify_select_and_scatter,
+    "stablehlo.dot_general": verify_dot_general,
+    "stablehlo.convolution": verify_convolution,
     "hloreduce.reduce": NamedReduction.of,
     REDUCTION: verify_reduction,
     SEGMENTS: verify_segments,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from hloreduce.ir.constraints import refusal
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Op
 from hloreduce.ir.ops import OPS
@@ -11,7 +12,13 @@ from hloreduce.ir.types import QuantizedType, TensorType
 
 _CONVERSIONS = {f"stablehlo.{name}" for name in ("uniform_quantize", "uniform_dequantize", "bitcast_convert")}
 _MOVES = {"stablehlo.transpose": "c1", "stablehlo.broadcast_in_dim": "c6", "stablehlo.reshape": "c3"}
-_PER_TENSOR = {f"stablehlo.{name}" for name in ("slice", "iota", "reduce", "reduce_window")}
+_PER_TENSOR = {
+    f"stablehlo.{name}"
+    for name in (
+        *("slice", "iota", "reduce", "reduce_window", "concatenate", "pad", "dynamic_slice", "dynamic_update_slice"),
+        *("sort", "gather", "scatter", "select_and_scatter"),
+    )
+}
 
 
 def verify_quantized(op: Op) -> None:
@@ -20,6 +27,8 @@ def verify_quantized(op: Op) -> None:
     types = [tensor.element for tensor in tensors if isinstance(tensor.element, QuantizedType)]
     if not types or op.name in _CONVERSIONS:
         return
+    if op.name in ("stablehlo.dot_general", "stablehlo.convolution"):
+        return _verify_product(op)
     is_elementwise, axes = OPS[op.name].elementwise, {each.axis for each in types} - {None}
     storages = {(each.storage, each.storage_range) for each in types}
     if is_elementwise and op.name != "stablehlo.convert" and len(storages) > 1:
@@ -36,6 +45,28 @@ def verify_quantized(op: Op) -> None:
             raise Error(f"'{op.name}' cannot turn {types[0]} into {types[1]} [{label}]", op.location)
     elif is_elementwise or op.name in _PER_TENSOR:
         raise Error(f"'{op.name}' takes quantized types with one scale, not with one along an axis", op.location)
+
+
+def _verify_product(op: Op) -> None:
+    """All three tensors are quantized, or only the right operand is."""
+    lhs, rhs, result = (value.element for value in (*op.operands, op.result))
+    if not isinstance(rhs, QuantizedType) or isinstance(lhs, QuantizedType) != isinstance(result, QuantizedType):
+        raise refusal(op, "needs quantized types for both operands and the result, or for the right operand alone")
+    if any(getattr(each, "expressed", each) != rhs.expressed for each in (lhs, result)):
+        raise refusal(op, f"needs operands and a result that all express {rhs.expressed}")
+    if isinstance(lhs, QuantizedType) and (lhs.storage, lhs.axis) != (rhs.storage, None):
+        raise refusal(op, f"needs a left operand with one scale, stored in {rhs.storage} as the right one is")
+    axis = result.axis if isinstance(result, QuantizedType) else None
+    if axis is not None and rhs.axis is None:
+        raise refusal(op, "can have a per-axis result only if its right operand is per-axis")
+    if op.name == "stablehlo.convolution":
+        numbers = op.attributes["dimension_numbers"]
+        if rhs.axis not in (None, numbers.kernel_axes[1]) or axis not in (None, numbers.output_axes[1]):
+            raise refusal(op, "takes per-axis types only along the output features", "c29")
+    elif any(rhs.zero_points):
+        raise refusal(op, "needs a right operand whose zero points are 0", "c15")
+    elif rhs.axis in op.attributes["dot_dimension_numbers"].rhs_contracting_dimensions:
+        raise refusal(op, "cannot contract the axis along which its right operand is quantized", "c16")
 
 
 def _keeps_scales(op: Op, old: QuantizedType, new: QuantizedType) -> bool:

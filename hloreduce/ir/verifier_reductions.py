@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Dense
+from hloreduce.ir.constraints import compatible, listed, padding_pairs, positive_list
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import cone
+from hloreduce.ir.shapes import padded_size, window_count, without
 from hloreduce.ir.sweeps import LONGEST_FOLD, SLIDE_ATTRIBUTES, Scan, sweep_of, window_size
-from hloreduce.ir.types import DYNAMIC, I64, ElementType, Kind, QuantizedType, TensorType, Type, scalar
+from hloreduce.ir.types import I64, ElementType, Kind, QuantizedType, TensorType, Type, scalar
 from hloreduce.ir.views import INDEX, LOAD, View
-
-
-def compatible(a: Sequence[int], b: Sequence[int]) -> bool:
-    """Whether two shapes can turn out to be the same."""
-    return a == b or (len(a) == len(b) and all(m == n or DYNAMIC in (m, n) for m, n in zip(a, b, strict=True)))
-
-
-def listed(items: Iterable[Value | Type]) -> str:
-    """The types of some values, for a message."""
-    return f"({', '.join(str(item.type if isinstance(item, Value) else item) for item in items)})"
 
 
 def verify_reduce(op: Op) -> None:
@@ -37,31 +29,19 @@ def verify_reduce(op: Op) -> None:
             raise Error(message, op.location)
         if dimension in dimensions[:i]:
             raise Error(f"dimension {dimension} is listed twice [reduce_c5]", op.location)
-    shape = tuple(size for axis, size in enumerate(source.shape) if axis not in dimensions)
-    _verify_results(op, shape, _verify_body(op, "reduce_c6"), "reduce_c7", "reduce_c8")
+    elements = verify_body(op, "reduce_c6", op.operands[: len(op.results)])
+    _verify_results(op, without(source.shape, dimensions), elements, "reduce_c7", "reduce_c8")
 
 
 def verify_reduce_window(op: Op) -> None:
     source = _verify_operands(op, "reduce_window", count="c1", shape="c2", element="c3")
-    lists = []
-    for i, name in enumerate(("window_dimensions", "window_strides", "base_dilations", "window_dilations")):
-        values = op.attributes.get(name, (1,) * source.rank)
-        if len(values) != source.rank:
-            raise Error(f"'{name}' needs an entry for each axis of {source} [reduce_window_c{4 + 2 * i}]", op.location)
-        if any(value < 1 for value in values):
-            raise Error(f"'{name}' must be positive, not {list(values)} [reduce_window_c{5 + 2 * i}]", op.location)
-        lists.append(values)
-    padding_type = TensorType((source.rank, 2), I64)
-    padding = op.attributes.get("padding", Dense.splat(0, padding_type))
-    if padding.type != padding_type:
-        raise Error(f"'padding' must be {padding_type}, not {padding.type} [reduce_window_c12]", op.location)
-    shape, padded_shape = [], []
-    for size, (low, high), window, stride, base, gap in zip(source.shape, padding.array.tolist(), *lists, strict=True):
-        padded, span = low + max((size - 1) * base + 1, 0) + high, (window - 1) * gap + 1
-        shape.append(DYNAMIC if size == DYNAMIC else max((padded - span) // stride + 1, 0))
-        padded_shape.append(padded)
-    limits.check_tensor(TensorType(tuple(padded_shape), source.element), op.location)
-    _verify_results(op, tuple(shape), _verify_body(op, "reduce_window_c13"), "reduce_window_c15", "reduce_window_c16")
+    names = "window_dimensions", "window_strides", "base_dilations", "window_dilations"
+    windows, strides, bases, gaps = (positive_list(op, name, source.rank, 4 + 2 * i) for i, name in enumerate(names))
+    padding = padding_pairs(op, source.rank, 12)
+    limits.check_tensor(TensorType(tuple(map(padded_size, source.shape, padding, bases)), source.element), op.location)
+    shape = tuple(map(window_count, source.shape, padding, windows, strides, bases, gaps))
+    elements = verify_body(op, "reduce_window_c13", op.operands[: len(op.results)])
+    _verify_results(op, shape, elements, "reduce_window_c15", "reduce_window_c16")
 
 
 def _verify_operands(op: Op, name: str, *, count: str, shape: str, element: str) -> TensorType:
@@ -85,12 +65,12 @@ def _verify_operands(op: Op, name: str, *, count: str, shape: str, element: str)
     return TensorType(sizes, op.operands[0].element)
 
 
-def _verify_body(op: Op, label: str) -> list[ElementType]:
-    """Returns the element types that the body works in."""
-    n = len(op.results)
-    if len(op.regions) != 1:
+def verify_body(op: Op, label: str, inputs: Sequence[Value], region: int = 0) -> list[ElementType]:
+    """Returns the element types in which the body, the last region of `op`, combines `inputs`."""
+    n = len(inputs)
+    if len(op.regions) != region + 1:
         raise Error(f"'{op.name}' needs one region, its body, but has {len(op.regions)} [{label}]", op.location)
-    (body,) = op.regions
+    body = op.regions[region]
     if len(body.arguments) != 2 * n or not all(_is_scalar(value.type) for value in body.arguments):
         raise Error(
             f"the body must take {2 * n} tensors of rank 0, not {listed(body.arguments)} [{label}]", op.location
@@ -100,14 +80,14 @@ def _verify_body(op: Op, label: str) -> list[ElementType]:
         raise Error(f"the body takes {left} on the left, but {right} on the right [{label}]", op.location)
     if listed(body.returns) != left:
         raise Error(f"the body must return {left}, not {listed(body.returns)} [{label}]", op.location)
-    for value, argument in zip(op.operands[:n], body.arguments, strict=False):
-        if not _is_promotable(value.element, argument.element):
+    for value, argument in zip(inputs, body.arguments, strict=False):
+        if not is_promotable(value.element, argument.element):
             message = f"an input of {value.element} cannot be widened to the body's {argument.element} [{label}]"
             raise Error(message, op.location)
     return [value.element for value in body.returns]
 
 
-def _is_promotable(narrow: ElementType, wide: ElementType) -> bool:
+def is_promotable(narrow: ElementType, wide: ElementType) -> bool:
     if isinstance(narrow, QuantizedType) and isinstance(wide, QuantizedType) and narrow.expressed != wide.expressed:
         return False
     return (narrow.kind is wide.kind or narrow.kind | wide.kind is Kind.INTEGER) and narrow.bits <= wide.bits

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 from hloreduce.ir.attributes import ArrayAttr, Dense
+from hloreduce.ir.constraints import listed
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Op, Region
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.types import I32, Kind, Type, scalar
-from hloreduce.ir.verifier_reductions import listed, verify_scalar_region, verify_signature
+from hloreduce.ir.verifier_reductions import verify_scalar_region, verify_signature
 from hloreduce.ir.views import INDEX, LOAD, View
 
 #: Kernels count updates, segments and the points of a row in 32 bits.

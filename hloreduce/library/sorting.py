@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hloreduce.ir.attributes import Attribute, Verbatim
+from hloreduce.ir.attributes import Attribute
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.indexing import GATHER
 from hloreduce.ir.nodes import Value
+from hloreduce.ir.records import GatherDimensionNumbers
 from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType, scalar
 
 
@@ -31,10 +32,12 @@ def sort_rows(b: Builder, matrices: Sequence[Value]) -> Sequence[Value]:
 
 def take_from_rows(b: Builder, matrix: Value, places: Value) -> Value:
     """For each row of `matrix`, its elements at that row of `places`, which are clamped."""
-    numbers = (
-        "collapsed_slice_dims = [1], operand_batching_dims = [0], start_indices_batching_dims = [0], "
-        "start_index_map = [1], index_vector_dim = 2"
+    numbers = GatherDimensionNumbers(
+        collapsed_slice_dims=(1,),
+        operand_batching_dims=(0,),
+        start_indices_batching_dims=(0,),
+        start_index_map=(1,),
+        index_vector_dim=2,
     )
-    attributes: dict[str, Attribute] = {"dimension_numbers": Verbatim(f"#stablehlo.gather<{numbers}>")}
-    attributes["slice_sizes"] = 1, 1
+    attributes: dict[str, Attribute] = {"dimension_numbers": numbers, "slice_sizes": (1, 1)}
     return b.op(GATHER, [matrix, places], [TensorType(places.shape, matrix.element)], attributes)[0]

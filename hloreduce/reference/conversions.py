@@ -100,3 +100,11 @@ def quantize(x: Array, type_: QuantizedType) -> Array:
     scale, zero_point = _parameters(type_, x.ndim, real)
     unrounded = np.asarray(x / scale + convert(zero_point, real)).astype(np.float64)
     return np.asarray(np.clip(np.rint(np.nan_to_num(unrounded)), *type_.storage_range)).astype(type_.dtype)
+
+
+def recast(x: Array, source: ElementType, target: ElementType) -> Array:
+    """`convert`, for types that may be quantized."""
+    if source == target:
+        return x
+    x = dequantize(x, source, source.expressed) if isinstance(source, QuantizedType) else x
+    return quantize(convert(x, target.expressed), target) if isinstance(target, QuantizedType) else convert(x, target)

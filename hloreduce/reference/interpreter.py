@@ -13,7 +13,6 @@ import numpy as np
 from hloreduce.ir.attributes import Number
 from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.indexing import SCATTER
 from hloreduce.ir.named_op import NAMED
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
@@ -22,11 +21,15 @@ from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.selection import SELECTION
 from hloreduce.ir.types import Array, QuantizedType
+from hloreduce.reference import contractions, moves
 from hloreduce.reference.conversions import bitcast, convert, quantize
 from hloreduce.reference.elementwise import apply
 from hloreduce.reference.kinds import run_named
 from hloreduce.reference.reductions import Reducer, run_reduction
-from hloreduce.reference.walks import run_scatter, run_segments, run_selection
+from hloreduce.reference.regions import Body
+from hloreduce.reference.scatters import run_scatter, run_select_and_scatter
+from hloreduce.reference.sorts import run_sort
+from hloreduce.reference.walks import run_segments, run_selection
 
 #: The attribute that names the function which each kind of call runs.
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
@@ -105,9 +108,8 @@ class _Interpreter:
             return [np.full(result.shape, holds) for result in op.results]
         match op.name:
             case "stablehlo.reduce" | "stablehlo.reduce_window":
-                body = rewrite_region(op.regions[0], self._inline_call)
-                captured = {value: values[value] for value in body.captures()}
-                return Reducer(op, body, captured, lambda xs: self._region(body, xs, values), self.exact).run(operands)
+                body = self._body(op.regions[0], values)
+                return Reducer(op, body.region, body.captured, body.interpret, self.exact).run(operands)
             case "stablehlo.while":
                 while self._region(op.regions[0], operands, values)[0]:
                     operands = self._region(op.regions[1], operands, values)
@@ -121,12 +123,17 @@ class _Interpreter:
             return run_reduction(op, values, self.exact)
         if op.name in (SEGMENTS, SELECTION):
             return (run_segments if op.name == SEGMENTS else run_selection)(op, values)
-        if op.name == SCATTER and (results := run_scatter(op, operands, self.exact)):
-            return results
+        if op.name in _WITH_BODIES:
+            return _WITH_BODIES[op.name](op, operands, [self._body(each, values) for each in op.regions], self.exact)
         if op.name == NAMED:
             return run_named(op, operands, self.exact)
         assert op.name not in OPS or op.name == "stablehlo.custom_call", f"{op.name} has no rule"
         return self.foreign(op, [values[value] for value in op.uses()])
+
+    def _body(self, region: Region, values: ChainMap[Value, Any]) -> Body:
+        region = rewrite_region(region, self._inline_call)
+        captured = {value: values[value] for value in region.captures()}
+        return Body(region, captured, lambda arguments: self._region(region, arguments, values))
 
     def _inline_call(self, op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
         if op.name not in _CALLS:
@@ -184,9 +191,22 @@ _RULES: dict[str, Callable[..., Any]] = {
     "stablehlo.broadcast_in_dim": _broadcast,
     "stablehlo.transpose": lambda op, x: x.transpose(op.attributes["permutation"]),
     "stablehlo.slice": _slice,
+    "stablehlo.concatenate": lambda op, *xs: np.concatenate(xs, op.attributes["dimension"]),
+    "stablehlo.pad": moves.pad,
+    "stablehlo.dynamic_slice": moves.dynamic_slice,
+    "stablehlo.dynamic_update_slice": moves.dynamic_update_slice,
+    "stablehlo.gather": moves.gather,
+    "stablehlo.dot_general": contractions.dot_general,
+    "stablehlo.convolution": contractions.convolution,
     "stablehlo.bitcast_convert": lambda op, x: bitcast(x, op.operands[0].element, op.result.element),
     "stablehlo.tuple": lambda op, *members: members,
     "stablehlo.get_tuple_element": _tuple_element,
     "stablehlo.create_token": lambda op: None,
     "stablehlo.after_all": lambda op, *tokens: None,
+}
+
+_WITH_BODIES: dict[str, Callable[[Op, Sequence[Array], Sequence[Body], bool], list[Array]]] = {
+    "stablehlo.scatter": run_scatter,
+    "stablehlo.select_and_scatter": run_select_and_scatter,
+    "stablehlo.sort": run_sort,
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.indexing import LOOKUP
@@ -24,6 +24,7 @@ from hloreduce.reference.associativity import find_counterexample
 from hloreduce.reference.conversions import convert
 from hloreduce.reference.elementwise import narrowed, widened
 from hloreduce.reference.exact import exact_sum
+from hloreduce.reference.moves import raw, windows
 from hloreduce.reference.regions import can_evaluate, evaluate_region
 from hloreduce.reference.scans import cumulative_axis, is_product, running
 from hloreduce.reference.trees import in_pairs, left_fold
@@ -48,7 +49,7 @@ class Reducer:
         if self.op.name == "stablehlo.reduce":
             dimensions = self.op.attributes["dimensions"]
         elif self._scan is None:
-            inputs = [_windows(_slides(self.op), x, init) for x, init in zip(inputs, inits, strict=True)]
+            inputs = [windows(_slides(self.op), x, init) for x, init in zip(inputs, inits, strict=True)]
             dimensions = range(inputs[0].ndim // 2, inputs[0].ndim)
         states = [self._enter(x, i) for i, x in enumerate(inputs + inits)]
         if self._scan is None:
@@ -163,26 +164,6 @@ def _slides(op: Op) -> list[Slide]:
     return [Slide(*row) for row in zip(*columns, strict=True)]
 
 
-def _windows(slides: Sequence[Slide], x: Array, init: Array) -> Array:
-    """The windows over `x`: the result's axes, then those of one window. Padding and holes hold `init`."""
-    shape, window = tuple(slide.count for slide in slides), tuple(slide.size for slide in slides)
-    if 0 in shape or not shape:
-        return np.broadcast_to(init if shape else x, shape + window)
-    spans = tuple((slide.size - 1) * slide.dilation + 1 for slide in slides)
-    for axis, (slide, span) in enumerate(zip(slides, spans, strict=True)):
-        size = (slide.count - 1) * slide.stride + span
-        if (slide.base, slide.low) == (1, 0) and size <= x.shape[axis]:
-            x = x[(slice(None),) * axis + (slice(size),)]
-            continue
-        places = slide.low + slide.base * np.arange(x.shape[axis])
-        inside = (places >= 0) & (places < size)
-        padded = np.full((*x.shape[:axis], size, *x.shape[axis + 1 :]), init)
-        padded[(slice(None),) * axis + (places[inside],)] = x.compress(inside, axis)
-        x = padded
-    steps = [slide.stride for slide in slides] + [slide.dilation for slide in slides]
-    return sliding_window_view(_raw(x), spans).view(x.dtype)[tuple(slice(None, None, step) for step in steps)]
-
-
 def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[Array]:
     """The results of a `hloreduce.reduction`. Its types are taken as they stand: its builder chose the accumulators."""
     reduction = Reduction.of(op)
@@ -202,7 +183,7 @@ def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[A
             totals = running(combine, states, reduction.sweep, stage.combine if folds else None, identity)
         else:
             if reduction.sweep:
-                states = [_windows(reduction.slides, *pair) for pair in zip(states, identity, strict=True)]
+                states = [windows(reduction.slides, *pair) for pair in zip(states, identity, strict=True)]
                 dimensions = tuple(range(len(kept), 2 * len(kept)))
             first = None if reduction.sweep else identity
             totals = (
@@ -241,9 +222,4 @@ def _view(op: Op, sources: Mapping[Value, Array], box: tuple[int, ...]) -> Array
         return convert(np.asarray(numbers), element)
     flat = sources[op.operands[0]].reshape(-1)[view.offset :]
     strides = [stride * flat.strides[0] for stride in view.strides]
-    return as_strided(_raw(flat), box, strides, writeable=False).view(flat.dtype)
-
-
-def _raw(x: Array) -> Array:
-    """`x` as bytes, for the stride tricks, which know only NumPy's own types."""
-    return x.view(f"V{x.itemsize}")
+    return as_strided(raw(flat), box, strides, writeable=False).view(flat.dtype)

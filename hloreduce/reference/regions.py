@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -49,3 +50,22 @@ def evaluate_region(
     results = [values[value] for value in region.returns]
     shapes = {np.shape(x) for x in (*arguments, *results)}
     return results if len(shapes) == 1 else [np.broadcast_to(x, np.broadcast_shapes(*shapes)) for x in results]
+
+
+@dataclass(frozen=True)
+class Body:
+    """A region on scalars, with the values that it captures. `interpret` runs any such region at one point."""
+
+    region: Region
+    captured: Mapping[Value, Array]
+    interpret: Callable[[list[Array]], list[Array]]
+
+    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
+        """What the region returns at each point of `arguments`, which have one shape."""
+        if can_evaluate(self.region):
+            return evaluate_region(self.region, arguments, self.captured)
+        results = [np.empty(arguments[0].shape, value.element.dtype) for value in self.region.returns]
+        for point in np.ndindex(*arguments[0].shape):
+            for result, x in zip(results, self.interpret([np.asarray(x[point]) for x in arguments]), strict=True):
+                result[point] = x
+        return results

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -37,6 +37,15 @@ def left_fold(
         element = [np.asarray(x[tuple(index)]) for x in states]
         total = combine(total, element) if total else element
     return total
+
+
+def groups(places: Array) -> Iterator[tuple[Array, Array]]:
+    """The places that occur equally often, with a row of their occurrences for each. Negative ones are dropped."""
+    order = np.argsort(places, axis=None, kind="stable")
+    distinct, starts, counts = np.unique(places.ravel()[order], return_index=True, return_counts=True)
+    for count in np.unique(counts[distinct >= 0]):
+        chosen = (counts == count) & (distinct >= 0)
+        yield distinct[chosen], order[starts[chosen, None] + np.arange(count)]
 
 
 def _spread(first: list[Array], states: list[Array], dimensions: Sequence[int]) -> list[Array]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from hloreduce.ir.attributes import Verbatim
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.records import DotDimensionNumbers
 from hloreduce.ir.types import DYNAMIC, Kind, TensorType, scalar
 
 _CONFIG = re.compile(r"([a-zA-Z,]*)->([a-zA-Z]*)")
@@ -57,16 +57,16 @@ def _contract(builder: Builder, op: Op, terms: list[str], output: str) -> Value:
 def _dot(builder: Builder, values: list[Value], terms: list[str], output: str) -> tuple[Value, str]:
     """The product, and the labels of its axes."""
 
-    def dimensions(kind: str, labels: Iterable[str]) -> list[str]:
-        sides = zip(("lhs", "rhs"), terms, strict=True)
-        return [f"{side}_{kind}_dimensions = {[term.index(label) for label in labels]}" for side, term in sides]
-
     shared = [label for label in terms[0] if label in terms[1]]
     batch, summed = [label for label in shared if label in output], [label for label in shared if label not in output]
     both, sizes = "".join(terms), values[0].shape + values[1].shape
     labels = "".join(batch + [label for label in both if label not in shared])
     type_ = TensorType(tuple(sizes[both.index(label)] for label in labels), values[0].element)
-    numbers = Verbatim(
-        f"#stablehlo.dot<{', '.join(dimensions('batching', batch) + dimensions('contracting', summed))}>"
+    numbers = DotDimensionNumbers(
+        **{
+            f"{side}_{role}_dimensions": tuple(map(term.index, group))
+            for side, term in zip(("lhs", "rhs"), terms, strict=True)
+            for role, group in (("batching", batch), ("contracting", summed))
+        }
     )
     return builder.op("stablehlo.dot_general", values, [type_], {"dot_dimension_numbers": numbers})[0], labels

@@ -26,6 +26,7 @@ LABEL = re.compile(rf"\^{SUFFIX}")
 
 _SPACE = re.compile(rf"(?:[\s\ufeff]++|{COMMENT})*+")
 _INTEGER = re.compile(r"-?(?:0x[0-9A-Fa-f]++|[0-9]++)(?!\.)")
+_TRUTH = re.compile(r"(?:true|false|[01])\b")
 _WORD = re.compile(r"[%@#!^]?[\w$.]{1,40}|->|.", re.DOTALL)
 _BRACKET = re.compile(rf"{COMMENT}|{QUOTED}|->|[<(\[{{>)\]}}]")
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
@@ -106,6 +107,9 @@ class Lexer:
 
     def integers(self) -> tuple[int, ...]:
         return tuple(self.delimited("[", self.integer, "]"))
+
+    def truth(self) -> bool:
+        return self.take(_TRUTH, "true or false") in ("true", "1")
 
     def string(self) -> str:
         """A string holds any bytes. Those that are not UTF-8 become surrogates, and print as they were."""

@@ -65,6 +65,8 @@ def format_attribute(attribute: Attribute) -> str:
             return f"{format_elements(np.array([value], element.dtype), element)[0]} : {element}"
         case str():
             return quote(attribute)
+        case (bool(), *_):
+            return f"array<i1: {_commas(map(format_attribute, attribute))}>"
         case tuple():
             return f"array<i64: {_commas(attribute)}>" if attribute else "array<i64>"
         case Symbol(name):
@@ -190,6 +192,12 @@ class _Printer:
             for key, enum in ("comparison_direction", "comparison_direction"), ("compare_type", "comparison_type"):
                 if key in attributes:
                     attributes[key] = Verbatim(f"#stablehlo<{enum} {attributes[key]}>")
+        if (
+            isinstance(precisions := attributes.get("precision_config"), ArrayAttr)
+            and op.name != "stablehlo.custom_call"
+        ):
+            cases = (Verbatim(f"#stablehlo<precision {x}>") if isinstance(x, str) else x for x in precisions.items)
+            attributes["precision_config"] = ArrayAttr(tuple(cases))
         self._line(f"{bound}{quote(op.name)}({self._use(op.operands)}){' ({' if op.regions else ''}")
         for i, region in enumerate(op.regions):
             if region.arguments:

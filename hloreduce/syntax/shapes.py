@@ -8,6 +8,7 @@ from dataclasses import replace
 from hloreduce.ir.attributes import Attribute, Dense, Number
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.check_ops import Check
+from hloreduce.ir.constraints import compatible, listed
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.named_op import NamedReduction
@@ -16,7 +17,6 @@ from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.symbols import isolate
 from hloreduce.ir.types import DYNAMIC, I1, I32, I64, Array, TensorType, Type, scalar
 from hloreduce.ir.verifier import verify
-from hloreduce.ir.verifier_reductions import compatible, listed
 from hloreduce.syntax import jaxlib_bridge
 from hloreduce.syntax.foreign import numbered_text, parse_generic
 from hloreduce.syntax.resolve import resolve_module

@@ -10,11 +10,11 @@ import functools
 from collections.abc import Callable, Sequence
 
 from hloreduce.ir.attributes import Attribute, Dense
+from hloreduce.ir.constraints import compatible
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import DYNAMIC, ELEMENT_TYPES, I1, I32, I64, Kind, scalar
-from hloreduce.ir.verifier_reductions import compatible
 from hloreduce.syntax.terms import without_index
 
 _MALFORMED = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError

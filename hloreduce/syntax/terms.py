@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Symbol, Verbatim
 from hloreduce.ir.diagnostics import Error, Location, suggestion
+from hloreduce.ir.records import RECORDS
 from hloreduce.ir.types import (
     DYNAMIC,
     ELEMENT_TYPES,
@@ -29,6 +30,7 @@ from hloreduce.ir.types import (
 )
 from hloreduce.syntax import literals
 from hloreduce.syntax.lexer import COMMENT, IDENTIFIER, NAME, NUMBER, QUOTED, SUFFIX, Lexer
+from hloreduce.syntax.records import parse_record
 
 T = TypeVar("T")
 
@@ -47,8 +49,9 @@ _QUOTED_ENUM = re.compile(r'^(#\w+)<"(\w+ \w+)">$')
 _DOTTED_ENUM = re.compile(r"^#mhlo\.(rng_\w+)<")
 _SHARED_WITH_MHLO = re.compile(
     r"#mhlo(?=<(?:comparison|precision|fft|rng|transpose)"
-    r"|\.(?:dot|gather|scatter|conv|channel_handle|output_operand_alias|result_accuracy))"
+    r"|\.(?:channel_handle|output_operand_alias|result_accuracy))"
 )
+_RECORDS = {f"#{dialect}.{name}": record for dialect in ("stablehlo", "mhlo") for name, record in RECORDS.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,6 +257,8 @@ class TermParser(Lexer):
             return self._array(start)
         if word == "opaque":
             raise self.error("the data of this constant was left out when the file was printed", start)
+        if self.at("<") and word in _RECORDS:
+            return parse_record(self, _RECORDS[word])
         if self.at("(" if word == "loc" else "<"):
             self.balanced()
         elif word[0] == "#" and "." not in word:
@@ -280,11 +285,14 @@ class TermParser(Lexer):
     def _array(self, start: int) -> Attribute:
         bracket = self.position
         self.expect("<")
-        if not self.accept("i64"):
+        if self.accept("i64"):
+            values = self.separated(self.integer) if self.accept(":") else []
+        elif self.accept("i1") and self.accept(":"):
+            values = self.separated(self.truth)
+        else:
             self.advance(bracket)
             self.balanced()
             return self._verbatim(start)
-        values = self.separated(self.integer) if self.accept(":") else []
         self.expect(">")
         return tuple(values)
 

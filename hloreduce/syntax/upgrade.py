@@ -5,6 +5,7 @@ They run before the verifier, so a rule that meets a malformed op leaves it as i
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,13 @@ from hloreduce.ir.check_ops import Check
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
+from hloreduce.ir.records import (
+    ConvDimensionNumbers,
+    DotDimensionNumbers,
+    GatherDimensionNumbers,
+    Record,
+    ScatterDimensionNumbers,
+)
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType, scalar
 from hloreduce.syntax.einsum import expand_einsum
@@ -31,15 +39,17 @@ _INTEGER_LIST = re.compile(
     r"|edge_padding_(low|high)|interior_padding"
 )
 #: Attributes that were strings, with the name of today's enumeration.
-_ENUMS = {"fft_type": "fft_type", "transpose_a": "transpose", "precision_config": "precision"}
-#: Attributes that were dictionaries, with how today's attribute opens.
-_STRUCTS = {
-    ("stablehlo.gather", "dimension_numbers"): "gather<",
-    ("stablehlo.dynamic_gather", "dimension_numbers"): "gather<",
-    ("stablehlo.convolution", "dimension_numbers"): "conv<raw ",
-    ("stablehlo.dot_general", "dot_dimension_numbers"): "dot<",
-    ("stablehlo.scatter", "scatter_dimension_numbers"): "scatter<",
+_ENUMS = {"fft_type": "fft_type", "transpose_a": "transpose"}
+#: Attributes that were dictionaries.
+_RECORDS: dict[tuple[str, str], type[Record]] = {
+    ("stablehlo.gather", "dimension_numbers"): GatherDimensionNumbers,
+    ("stablehlo.dynamic_gather", "dimension_numbers"): GatherDimensionNumbers,
+    ("stablehlo.convolution", "dimension_numbers"): ConvDimensionNumbers,
+    ("stablehlo.dot_general", "dot_dimension_numbers"): DotDimensionNumbers,
+    ("stablehlo.scatter", "scatter_dimension_numbers"): ScatterDimensionNumbers,
 }
+#: Attributes of a window that StableHLO takes as left out when they are empty.
+_WINDOW = "window_strides", "lhs_dilation", "rhs_dilation", "window_reversal", "padding"
 _GATHER_FIELDS = ("offset_dims", "collapsed_slice_dims", "start_index_map", "index_vector_dim")
 _ENUM_CASE = re.compile(r"#\w+<\s*\w+\s+(\w+)\s*>")
 
@@ -76,13 +86,20 @@ def _upgrade_attributes(name: str, old: Attributes) -> Attributes:
             new[key] = _enum(_ENUMS[key], value)
         elif key in ("comparison_direction", "compare_type") and name == "stablehlo.compare":
             new[key] = _enum_case(value)
+        elif key == "precision_config" and isinstance(value, ArrayAttr):
+            new[key] = ArrayAttr(tuple(map(_enum_case, value.items)))
         elif key == "window_reversal" and isinstance(flags := _integers(value), tuple):
-            new[key] = Verbatim(f"array<i1: {', '.join('true' if flag else 'false' for flag in flags)}>")
-        elif (name, key) in _STRUCTS and isinstance(value, Attributes):
-            fields = {field: _integers(item) for field, item in value.items()}
-            text = ", ".join(f"{field} = {list(v) if isinstance(v, tuple) else v}" for field, v in fields.items())
-            new[key] = Verbatim(f"#stablehlo.{_STRUCTS[name, key]}{text}>")
+            new[key] = tuple(map(bool, flags))
+        elif (name, key) in _RECORDS and isinstance(value, Attributes):
+            with contextlib.suppress(TypeError):
+                new[key] = _RECORDS[name, key](**{field: _integers(item) for field, item in value.items()})
+    if name in ("stablehlo.convolution", "stablehlo.dynamic_conv", "stablehlo.select_and_scatter"):
+        new = {key: value for key, value in new.items() if key not in _WINDOW or not _is_empty(value)}
     return Attributes(new)
+
+
+def _is_empty(value: Attribute) -> bool:
+    return not value.type.size if isinstance(value, Dense) else value in ((), Verbatim("array<i1>"))
 
 
 def _integers(value: Attribute) -> Attribute:
@@ -95,8 +112,6 @@ def _integers(value: Attribute) -> Attribute:
 
 
 def _enum(enum: str, value: Attribute) -> Attribute:
-    if isinstance(value, ArrayAttr):
-        return ArrayAttr(tuple(_enum(enum, item) for item in value.items))
     return Verbatim(f"#stablehlo<{enum} {value}>") if isinstance(value, str) and value.isidentifier() else value
 
 

@@ -12,7 +12,7 @@ from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.indexing import GATHER, LOOKUP
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.ops import OPS, is_elementwise, may_differ
+from hloreduce.ir.ops import is_elementwise, may_differ
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.passes.prepare.canonicalize import has_effect
@@ -78,7 +78,7 @@ class _Numbering:
             self._numbers[op.result] = self._of((op.name, op.attributes, op.result.element, operands))
             if may_differ(op):
                 found.add(self._numbers[op.result])
-        elif op.name not in OPS and not op.regions and not has_effect(op):  # XLA makes one of two such ops
+        elif op.operands and not op.regions and not has_effect(op):  # XLA makes one of two such ops
             key = op.name, op.attributes, *map(self._of, op.operands)
             self._numbers.update((result, self._of((number, *key))) for number, result in enumerate(op.results))
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hloreduce.ir.attributes import Verbatim
 from hloreduce.ir.builder import Builder, clone_region
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import SCATTER
 from hloreduce.ir.nodes import Value
+from hloreduce.ir.records import ScatterDimensionNumbers
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.tensors import vectorize
@@ -23,9 +23,13 @@ def lower_segments(builder: Builder, segments: Segments) -> Sequence[Value]:
     (segment,) = vectorize(builder, segments.segment, (), [*sizes[:before_row], *[1] * (len(sizes) - before_row)])
     indices = builder.reshape(builder.convert(segment, I64), (batch, updates, 1))
     terms = [builder.reshape(term, (batch, updates, width)) for term in vectorize(builder, stage.map, (), sizes)]
-    numbers = (
-        "update_window_dims = [2], inserted_window_dims = [1], input_batching_dims = [0], "
-        "scatter_indices_batching_dims = [0], scatter_dims_to_operand_dims = [1], index_vector_dim = 2"
+    numbers = ScatterDimensionNumbers(
+        update_window_dims=(2,),
+        inserted_window_dims=(1,),
+        input_batching_dims=(0,),
+        scatter_indices_batching_dims=(0,),
+        scatter_dims_to_operand_dims=(1,),
+        index_vector_dim=2,
     )
     state: dict[int, Value] = {}
     for part in stage.parts:
@@ -33,7 +37,7 @@ def lower_segments(builder: Builder, segments: Segments) -> Sequence[Value]:
             raise Error("XLA for a CPU has no scatter whose body couples several values", builder.location)
         (position,) = part.positions
         start = builder.broadcast(builder.literal(stage.identity[position]), shape)
-        attributes = {"scatter_dimension_numbers": Verbatim(f"#stablehlo.scatter<{numbers}>")}
+        attributes = {"scatter_dimension_numbers": numbers}
         operands, body = [start, indices, terms[position]], clone_region(part.combine, {})
         (state[position],) = builder.op(SCATTER, operands, [start.type], attributes, [body])
     arguments = [*(state[position] for position in sorted(state)), builder.reshape(segments.operand, shape)]
