@@ -53,6 +53,7 @@ class Cpu:
     cpu: str
     features: str = ""
     standalone: bool = False  # whether the code is for another program, and so is never loaded here
+    threads: int = 1  # that schedules share their work out for
 
     @staticmethod
     def host() -> Cpu:
@@ -105,11 +106,11 @@ def _host(level: str) -> Cpu:
     with _undisturbed():
         triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if not level:
-        return Cpu(triple, cpu, features.flatten())
+        return Cpu(triple, cpu, features.flatten(), threads=os.cpu_count() or 1)
     levels = [name for name, feature in _LEVELS.items() if features.get(feature)]
     if level not in levels:
         raise Error(f"HLOREDUCE_CPU is '{level}'; on this machine it may be {' or '.join([*levels, 'unset'])}")
-    return Cpu(triple, level)
+    return Cpu(triple, level, threads=os.cpu_count() or 1)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import pickle
 import threading
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -64,7 +65,11 @@ class _Shipped(NamedTuple):
 
     def __reduce__(self) -> Any:
         code = pickle.dumps(machine.object_code(self.name))  # which another version could perhaps not unpickle
-        return _arrive, (self.name, code, cache.source_digest(), repr(machine.Cpu.host()))
+        return _arrive, (self.name, code, cache.source_digest(), _kind_of_cpu())
+
+
+def _kind_of_cpu() -> str:
+    return repr(replace(machine.Cpu.host(), threads=1))
 
 
 def _kernels_of(executable: bytes) -> list[_Shipped]:
@@ -78,7 +83,7 @@ def _arrive(name: str, code: bytes, source: str, cpu: str) -> None:
         return
     if source != cache.source_digest():
         problem = "from another version of hloreduce"
-    elif cpu != repr(machine.Cpu.host()):
+    elif cpu != _kind_of_cpu():
         problem = "for another kind of CPU"
     elif rejection():
         problem = "that this jaxlib rejects"
