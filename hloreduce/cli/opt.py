@@ -114,9 +114,9 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _leave_slower(module: Module) -> Module:
     """leave to XLA, as written, what the cost model finds slower as a CPU kernel"""
-    from hloreduce.placement.leave import leave_slower  # LLVM takes longer to load than all the rest
+    from hloreduce.placement.leave import leave_slower_in_file  # LLVM takes longer to load than all the rest
 
-    return leave_slower(module)
+    return leave_slower_in_file(module)
 
 
 def _main(options: argparse.Namespace) -> int:

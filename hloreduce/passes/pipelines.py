@@ -31,6 +31,7 @@ from hloreduce.passes.fuse.users import fuse_users
 from hloreduce.passes.prepare.canonicalize import canonicalize
 from hloreduce.passes.prepare.inline import inline
 from hloreduce.passes.prepare.lower_quantized import lower_quantized
+from hloreduce.passes.prepare.simplify import simplify
 from hloreduce.passes.shard.pairs import pair_reduces
 from hloreduce.passes.to_xla.leave import leave_plain
 from hloreduce.passes.to_xla.lower import lower_to_xla
@@ -61,6 +62,7 @@ def _one_pass(module: Module) -> Module:
 
 PASSES = {
     "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
+    "simplify": Pass(simplify, "make the rewrites of XLA's simplifier that JAX programs depend on; not for files"),
     "canonicalize": Pass(canonicalize, "fold small constants, share equal values and drop unused ops"),
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
@@ -80,7 +82,7 @@ PASSES = {
     "cut-joins": Pass(cut_joins, "reduce a concatenation or a pad piece by piece, with no temporary"),
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
     "fuse-users": Pass(fuse_users, "have reductions emit what uses their values, so that XLA computes none again"),
-    "block-products": Pass(block_products, "make a large product that one reduction reads a few rows at a time"),
+    "block-products": Pass(block_products, "make a large tensor that a kernel cannot compute a few rows at a time"),
     "fuse-gathers": Pass(fuse_gathers, "have a kernel look up the rows of a gather that it reads"),
     "one-pass": Pass(_one_pass, "take a mean and a variance in one reading of an input that the cache cannot hold"),
     **{name: Pass(encoding_pass(rule), description) for name, (rule, description) in ENCODINGS.items()},
@@ -118,8 +120,8 @@ _FUSED = (
     "form-pooling",
     "form-windows",
     *_FORMED,
-    "block-products",
     "fuse-gathers",
+    "block-products",
 )
 _SHARDED = tuple(name for name in _FUSED if not name.endswith("-products") and name not in FOR_CPU_KERNELS)
 _GPU_FUSED = "form-reductions", "fuse-producers", "fuse-reductions"

@@ -16,7 +16,8 @@ from hloreduce.passes.prepare.devices import TO_SHARDS
 from hloreduce.placement.bits import connected, sharing_values
 from hloreduce.placement.cpu import CPU
 from hloreduce.placement.engines import XLA, Engine, Xla
-from hloreduce.placement.subnormals import find_flushing
+from hloreduce.placement.memory import stored_for_kernels
+from hloreduce.placement.subnormals import xla_flushes
 from hloreduce.placement.target import Target
 
 XLA_BACK_END = "the back end is xla"
@@ -42,13 +43,15 @@ def assign(module: Module, target: Target) -> dict[Op, Decision]:
     everywhere = XLA_BACK_END if target.backend == "xla" else everywhere
     per_device = on_each_device(module) if target.sharded else {}
     xla = Xla(target.platform) if target.is_gpu else XLA
-    decisions = {}
+    decisions, stored = {}, stored_for_kernels(module)
     for op in module.walk():
         if op.name in FORMS:
             form, is_split = form_of(op), target.sharded and op not in per_device
             can_split = isinstance(form, Reduction) and form.sweep is None
             reason = everywhere or per_device.get(op) or (_WHOLE if is_split and not can_split else None)
             reason = reason or (kernels.refusal(form) if kernels else None)
+            if op in stored and not reason:
+                reason, can_split = f"a kernel would have {stored[op] / 1e6:.0f} MB stored that XLA never holds", False
             engine = xla if reason or kernels is None else kernels
             decisions[op] = Decision(engine, reason, is_split and can_split)
         elif LEFT_TO_XLA in op.attributes:
@@ -70,11 +73,9 @@ def _one_set_of_bits(module: Module, target: Target, decisions: dict[Op, Decisio
     lost = connected({op for tie in ties for op in tie}.difference(kernels), ties)
     decisions |= {op: replace(decisions[op], engine=xla, reason=_SHARED) for op in kernels if op in lost}
     kernels = [op for op in kernels if op not in lost]
-    if target.platform != "cpu" or target.exact:
-        return decisions
-    flushing, alike = find_flushing(module, kernels)
     told = {mode: [op for op in kernels if op.attributes.get("subnormals") == mode] for mode in ("flush", "keep")}
-    flushing = connected([*flushing, *told["flush"]], [*ties, *alike]) - connected(told["keep"], ties)
+    flushes = target.jax_program or (not target.exact and xla_flushes(module, set(kernels)))
+    flushing = (set(kernels) if flushes else connected(told["flush"], ties)) - connected(told["keep"], ties)
     return decisions | {op: replace(decisions[op], flushes=True) for op in flushing}
 
 

@@ -45,7 +45,7 @@ STORED, STORED_FRESH = 0.03, 0.8
 
 _MOST_IN_SEQUENCE = 8  # XLA runs no more fusions than this one after another, on one thread
 _WHOLE_LOOP_BYTES = 1024  # XLA's own limit, on all that a turn touches
-#: Outside a loop a smaller loss, such as 16 calls, hides behind JAX's dispatch, and is the price of keeping subnormals.
+#: Outside a loop a smaller loss, such as 16 calls, hides behind JAX's dispatch.
 _TOLERATED = 16 * CALL
 _TOLERATED_FOR_A_PRODUCT = 30_000
 _LONGEST_CHAIN = 16

@@ -8,23 +8,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.products import FRESH_BYTES
+from hloreduce.ir.products import FRESH_BYTES, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.tensors import barrier, left_to_xla
-from hloreduce.passes import LEFT_TO_XLA, lower_reduction
+from hloreduce.passes import LEFT_TO_XLA, lower, lower_reduction, pipeline
 from hloreduce.passes.form.attention import leave_attention
 from hloreduce.passes.form.form_reductions import form_reductions
+from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.to_xla.leave import leave_as_written
 from hloreduce.placement.costs import slower_as_kernels
+from hloreduce.placement.cpu import CPU
+from hloreduce.placement.subnormals import computes_floats, xla_flushes
 
 _REDUCES = "stablehlo.reduce", "stablehlo.reduce_window"
 
 
-def leave_slower(module: Module) -> Module:
+def leave_slower_in_file(module: Module) -> Module:
+    """Speed is no reason to lose the subnormals of a call that could keep them."""
+    return leave_slower(module, may_keep=True)
+
+
+def _keeps_subnormals(module: Module) -> bool:
+    if any(Product.of(op) and computes_floats(op) and not is_thin(op) for op in module.walk()):
+        return False
+    names = pipeline("fused")
+    module = lower(module, names[names.index("leave-attention") + 1 :])
+    return not xla_flushes(module, {op for op in module.walk() if op.name in FORMS and not CPU.refusal(form_of(op))})
+
+
+def leave_slower(module: Module, *, may_keep: bool = False) -> Module:
     module = leave_attention(module, alone_from=FRESH_BYTES)
     found = slower_as_kernels(module)
+    if may_keep and any(map(computes_floats, found)) and _keeps_subnormals(module):
+        found = {op: why for op, why in found.items() if not computes_floats(op)}
     if not found:
         return module
     reasons, by_place = (

@@ -35,7 +35,7 @@ def explain(written: Module, target: Target, decisions: Mapping[Op, Decision]) -
     found = []
     for op, decision in decisions.items():
         text = f"xla: {decision.reason}" if decision.reason else decision.engine.describe(form_of(op))
-        text += "; it flushes subnormals, since XLA uses both its result and what it reads" * decision.flushes
+        text += "; it flushes subnormals, as XLA does beside it" * (decision.flushes and not target.jax_program)
         text += "; on each device's shard" * decision.sharded
         found += [Remark(location, text, op) for location in source_locations(op)]
     explained = {remark.location for remark in found}

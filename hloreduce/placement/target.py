@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from hloreduce import passes
 from hloreduce.passes.pipelines import FOR_CPU_KERNELS, Transform
 from hloreduce.placement.cpu import host_obstacle
-from hloreduce.placement.leave import leave_slower
+from hloreduce.placement.functions import leave_functions
+from hloreduce.placement.leave import leave_slower, leave_slower_in_file
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,15 @@ class Target:
         """The passes that come before `assign`. For one CPU device, the cost model stands in for `leave-attention`."""
         if self.backend == "stock":  # what `--compare` holds us against
             return ()
-        if self.is_gpu:
-            return passes.pipeline("gpu")
+        first, *rest = passes.pipeline("gpu") if self.is_gpu else self._passes_with_guards()
+        return (first, "simplify", *rest) if self.jax_program else (first, *rest)
+
+    def _passes_with_guards(self) -> list[str | Transform]:
         # XLA would split plain StableHLO over devices in its own way, without our promises.
         name = "sharded" if self.sharded else "xla" if self.backend == "xla" else "fused"
-        has_kernels = self.platform == "cpu" and not self.refusal
+        has_kernels = self.platform == "cpu" and self.backend == "tuned" and not self.refusal
         weighs = name == "fused" and has_kernels and not self.exact
         names = [each for each in passes.pipeline(name, exact=self.exact) if has_kernels or each not in FOR_CPU_KERNELS]
-        return tuple(leave_slower if weighs and each == "leave-attention" else each for each in names)
+        leaving: list[str | Transform] = [leave_functions] * (self.jax_program and has_kernels)
+        leaving.append("leave-attention" if not weighs else leave_slower if self.jax_program else leave_slower_in_file)
+        return [step for each in names for step in (leaving if each == "leave-attention" else [each])]

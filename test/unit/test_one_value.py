@@ -113,26 +113,20 @@ def test_a_value_made_inside_a_loop(value):
 TINY = np.full((4, 1000), -95, np.float32)
 TINY[:, 0] = -87
 SHARES = {
-    "taken in": (lambda e: e / e.sum(1, keepdims=True), False),
-    "sorted": (lambda e: jnp.sort(e) / e.sum(1, keepdims=True), False),
-    "through a product": (lambda e: (e @ jnp.eye(1000)) / e.sum(1, keepdims=True), True),
-    "in a loop": (lambda e: (lambda s: lax.fori_loop(0, 1, lambda _, z: z / s, e))(e.sum(1, keepdims=True)), True),
+    "taken in": lambda e: e / e.sum(1, keepdims=True),
+    "sorted": lambda e: jnp.sort(e) / e.sum(1, keepdims=True),
+    "through a product": lambda e: (e @ jnp.eye(1000)) / e.sum(1, keepdims=True),
+    "in a loop": lambda e: (lambda s: lax.fori_loop(0, 1, lambda _, z: z / s, e))(e.sum(1, keepdims=True)),
 }
 
 
 @pytest.mark.parametrize("way", SHARES)
 def test_shares_of_subnormal_terms_sum_to_one(way):
-    shares, flushes = SHARES[way]
-    stored = hloreduce.jit(shares)
-    for result in hloreduce.jit(lambda z: shares(jnp.exp(z)))(TINY), stored(np.exp(TINY)):
+    shares, terms = SHARES[way], np.exp(TINY)
+    file = hloreduce.compile(hloreduce.parse(jax.jit(shares).lower(terms).as_text()))
+    for result in hloreduce.jit(lambda z: shares(jnp.exp(z)))(TINY), hloreduce.jit(shares)(terms), file(terms):
         np.testing.assert_allclose(np.asarray(result, "f8").sum(1), 1, rtol=1e-5)
-    assert ("flushes subnormals" in stored.explain(TINY)) == flushes
-
-
-def test_a_sum_keeps_subnormals_beside_arithmetic_that_it_never_meets():
-    terms = np.exp(TINY)
-    total, _ = hloreduce.jit(lambda e: (e.sum(1), erf(e)))(terms)
-    np.testing.assert_allclose(total, terms.astype("f8").sum(1), rtol=1e-6)
+    assert ("flushes subnormals" in file.explain()) == (way in ("through a product", "in a loop"))
 
 
 def test_an_exact_sum_never_flushes():

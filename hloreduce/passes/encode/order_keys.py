@@ -13,7 +13,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Reduction, Stage
-from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, ElementType, Kind
+from hloreduce.ir.types import ELEMENT_TYPES, F16, KERNEL_TYPES, ElementType, Kind
 from hloreduce.library.combiners import Monoid, first_extremum, identity_of, simple_monoid
 from hloreduce.passes.encode.recode import Encoding
 from hloreduce.passes.laws.analysis import monoid_name
@@ -23,18 +23,24 @@ from hloreduce.passes.laws.analysis import monoid_name
 class _Key:
     """Signed integers in the order of the floats of `element`, where every NaN wins.
 
-    With `ties`, both zeros have one key and so have all NaNs, which an index needs and a value cannot afford.
+    With `ties`, both zeros have one key and so have all NaNs, which an index needs and a value cannot afford. With
+    `flushes`, the subnormals have the key of the zeros too, as XLA's comparison takes them.
     """
 
     element: ElementType
     largest: bool
     ties: bool
+    flushes: bool = False
 
     @property
     def _rotation(self) -> int:
         """NaNs lie beyond both infinities. Adding this wraps those at the losing end round to the winning one."""
         nans = (1 << int(self.element.finfo.nmant)) - 1
         return -(nans + self.ties) if self.largest else nans
+
+    @property
+    def _infinity(self) -> int:
+        return int(np.array(np.inf, self.element.dtype).view(_key_type(self.element).dtype))
 
     def encoding(self, monoid: Monoid) -> Encoding:
         return Encoding(
@@ -43,11 +49,12 @@ class _Key:
 
     def encode(self, builder: Builder, value: Value) -> Value:
         bits = builder.bitcast(value, _key_type(self.element))
+        if self.flushes:
+            bits = builder.select(builder.compare("EQ", builder.apply("and", bits, self._infinity), 0), 0, bits)
         key = builder.apply("add", self._flip_negatives(builder, bits), self._rotation)
         if not self.ties:
             return key
-        infinity = int(np.array(np.inf, self.element.dtype).view(bits.element.dtype))
-        first_nan = (infinity + 1 if self.largest else -infinity - 1) + self._rotation
+        first_nan = (self._infinity + 1 if self.largest else -self._infinity - 1) + self._rotation
         return builder.apply("minimum" if self.largest else "maximum", key, first_nan)
 
     def decode(self, builder: Builder, key: Value) -> Value:
@@ -80,7 +87,8 @@ def order_key(part: Part, stage: Stage, reduction: Reduction) -> Encoding | None
             model, keyed = (first_extremum(each, others[0], largest=largest) for each in (element, _key_type(element)))
             if part.combine.structure() == model.combine.structure():
                 identity = keyed.identity[0], stage.identity[part.positions[1]]
-                return _Key(element, largest, True).encoding(Monoid(keyed.combine, identity))
+                flushes = reduction.subnormals == "flush" and element != F16  # XLA compares those as normal f32s
+                return _Key(element, largest, True, flushes).encoding(Monoid(keyed.combine, identity))
     return None
 
 

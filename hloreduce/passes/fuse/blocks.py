@@ -1,103 +1,206 @@
-"""The `block-products` pass: a large matrix product that only one reduction reads is made a few rows at a time.
+"""The `block-products` pass: a large tensor that only kernels read, and that they cannot compute, is made in blocks.
 
-The two go into a loop over blocks of a kept axis. A block stays in the cache, where the whole product would be fresh
-memory at each call, whose page faults take longer than the product.
+The tensor's producers and the reduction go into a loop over one axis of the box. A block stays in the cache. The whole
+tensor would be fresh memory at each call, and may be thousands of times as large as the program's arguments.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.products import FRESH_BYTES, Product
-from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.builder import Builder, build_region, copy_region
+from hloreduce.ir.layouts import is_layout
+from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.ops import KernelCode, kernel_code
+from hloreduce.ir.products import FRESH_BYTES, PRODUCT
+from hloreduce.ir.reduction import REDUCTION, Order, Reduction
+from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
 from hloreduce.ir.types import I32, TensorType, scalar
-from hloreduce.ir.views import INDEX, LOAD, View
+from hloreduce.ir.views import View
 from hloreduce.passes.fuse.producers import suits_kernel
-from hloreduce.passes.prepare.canonicalize import canonicalize
+from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs
+from hloreduce.passes.prepare.canonicalize import simplify
 from hloreduce.passes.shard.align import Aligned, align
 
-_BLOCK_BYTES = 8 << 20
-_LEAST_ROWS = 128  # with fewer, XLA spends its time on packing the other operand again
+BLOCK_BYTES = 2 << 20
+_PRODUCT_BLOCK_BYTES = 8 << 20
+_LEAST_ROWS = 128  # of a product: with fewer, XLA spends its time on packing the other operand again
+_LEAST_GROWTH = 4
 
 
 def block_products(module: Module) -> Module:
-    products = {op.result for op in module.walk() if Product.of(op) and op.result.tensor.nbytes >= FRESH_BYTES}
-    if not products:
-        return module
-    regions = [f.body for f in module.functions] + [
-        r for op in module.walk() if op.name != REDUCTION for r in op.regions
-    ]
-    users = Counter(value for region in regions for op in region.ops for value in set(op.uses()))
-    users.update(value for region in regions for value in region.returns)
+    return map_bodies(module, _block)
+
+
+def _block(region: Region) -> Region:
+    if not any(_is_root(op) for op in region.walk()):
+        return region
+    ops = (replace(op, regions=tuple(map(_block, op.regions))) if op.regions else op for op in region.ops)
+    region = replace(region, ops=tuple(ops))
+    transient = _transient(region)
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        read = [x for x in op.uses() if x in products and users[x] == 1] if op.name == REDUCTION else []
-        product = builder.producer(read[0]) if len(read) == 1 else None
-        if product is None or not suits_kernel(reduction := Reduction.of(op)) or reduction.emit or not reduction.kept:
+        if not _is_root(op) or op.results[0] in transient or transient.isdisjoint(op.uses()):
             return None
-        if reduction.sweep:
-            return None
-        own = Builder(op.location)
-        aligned, sizes = align(own, reduction), reduction.sizes
-        axis = max(reduction.kept, key=lambda axis: sizes[axis])
-        count = max(1, min(read[0].tensor.nbytes // _BLOCK_BYTES, sizes[axis] // _LEAST_ROWS))
-        rows = -(-sizes[axis] // count)
-        is_whole = aligned.reduction.sizes == sizes == read[0].shape and all(read[0] not in x.operands for x in own.ops)
-        if not is_whole or aligned.axes[read[0]] != tuple(range(len(sizes))) or count == 1 or sizes[axis] >= 2**31:
-            return None
-        builder.ops += own.ops
-        results = _loop(builder, product, aligned, axis, rows)
-        return [builder.reshape(x, type_.shape) for x, type_ in zip(results, reduction.result_types, strict=True)]
+        return _in_blocks(builder, Reduction.of(op), transient)
 
-    return canonicalize(rewrite(module, rule))
+    return simplify(rewrite_region(region, rule)) if transient else region
 
 
-def _loop(builder: Builder, product: Op, aligned: Aligned, axis: int, rows: int) -> Sequence[Value]:
-    """The last block steps back so as to end with the axis."""
-    whole, box = aligned.reduction, Product.of(product)
-    assert box is not None
-    sizes = (*whole.sizes[:axis], rows, *whole.sizes[axis + 1 :])
+def _is_root(op: Op) -> bool:
+    if op.name != REDUCTION or 16 * math.prod(op.attributes["sizes"]) <= 2 * BLOCK_BYTES:
+        return False
+    return not (reduction := Reduction.of(op)).sweep and bool(reduction.stages) and suits_kernel(reduction)
 
-    def step(b: Builder, position: Value, *results: Value) -> list[Value]:
-        start = b.apply("minimum", position, whole.sizes[axis] - rows)
 
-        def corner(axes: Sequence[int]) -> list[Value]:
-            return [start if each == axis else b.constant(0, I32) for each in axes]
+def grown(region: Region) -> set[Value]:
+    """The tensors with several times as many elements as any that they are made from, such as those of all pairs."""
+    basis: dict[Value, int] = {}
+    for op in filter(has_slabs, region.ops):
+        basis[op.result] = max((basis.get(value, value.tensor.size) for value in op.uses()), default=0)
+    return {value for value, size in basis.items() if value.tensor.size >= _LEAST_GROWTH * size}
 
-        def cut(x: Value, axes: Sequence[int]) -> Value:
-            shape = tuple(rows if each == axis else size for each, size in zip(axes, x.shape, strict=True))
-            types, attributes = [TensorType(shape, x.element)], {"slice_sizes": shape}
-            return b.op("stablehlo.dynamic_slice", [x, *corner(axes)], types, attributes)[0] if axis in axes else x
 
-        operands, type_ = map(cut, product.operands, box.axes), TensorType(sizes, product.result.element)
-        blocks = {x: cut(x, axes) for x, axes in aligned.axes.items() if x is not product.result}
-        (blocks[product.result],) = b.op(product.name, list(operands), [type_], product.attributes)
+def _transient(region: Region) -> set[Value]:
+    """The tensors that nothing needs whole. One that several reductions read must be cheap to compute again."""
+    roots: dict[Value, set[Op | None]] = {value: {None} for value in region.returns}
+    found, large = set[Value](), grown(region)
+    for op in reversed(region.ops):
+        needers: set[Op | None] = {op if _is_root(op) else None}
+        if has_slabs(op) and None not in (users := roots.get(op.result, {None})) and _is_worth_cutting(op):
+            is_cheap = op.result in large and (kernel_code(op) is KernelCode.VECTOR or _is_loop(op))
+            if len(users) == 1 or is_cheap or is_layout(op):
+                found.add(op.result)
+                needers = users
+        for value in op.uses():
+            roots.setdefault(value, set()).update(needers)
+    return found
 
-        def local(op: Op, view: View, inner: Builder) -> Value:
-            if op.name == LOAD:
-                return View.whole(sizes, aligned.axes[op.operands[0]]).load(inner, blocks[op.operands[0]])
-            assert op.name == INDEX
-            if not view.strides[axis]:
-                return view.read(inner, op)
-            first = inner.convert(View.whole(sizes, ()).load(inner, start), op.result.element)
-            stride = View(view.strides[axis], (0,) * len(sizes)).read(inner, op)
-            return inner.apply("add", view.read(inner, op), inner.apply("multiply", first, stride))
 
-        parts = replace(whole.with_views(local), sizes=sizes).with_box_shapes().build(b)
-        updates = (
-            b.op("stablehlo.dynamic_update_slice", [result, part, *corner(whole.kept)], [result.type])[0]
-            for result, part in zip(results, parts, strict=True)
+def _is_loop(op: Op) -> bool:
+    return op.name == REDUCTION and len(op.regions) == 1
+
+
+def _is_worth_cutting(op: Op) -> bool:
+    """XLA stores a product or a reduction's result too, so those are cut only where the pages would be fresh."""
+    if op.name == PRODUCT or (op.name == REDUCTION and not _is_loop(op)):
+        return op.result.tensor.nbytes >= FRESH_BYTES
+    return 16 * op.result.tensor.size > 2 * BLOCK_BYTES
+
+
+def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -> Sequence[Value] | None:
+    views = Builder(builder.location)
+    aligned = align(views, reduction)
+    own = {op.result: op for op in views.ops if has_slabs(op)}
+
+    def maker(value: Value) -> Op | None:
+        op = own.get(value) or builder.producer(value)
+        return op if op and (value in transient or value in own or (has_slabs(op) and is_layout(op))) else None
+
+    def stored(values: Sequence[Value]) -> int:
+        return max(
+            (x.tensor.nbytes for x in _cone(values, maker) if x in transient and _takes_room(maker(x))), default=0
         )
-        return [b.apply("add", position, rows), *updates]
 
-    types = [scalar(I32), *whole.result_types]
-    condition = build_region(types, lambda b, position, *_: [b.compare("LT", position, whole.sizes[axis])])
-    first = [builder.constant(0, type_.element, type_.shape) for type_ in types]
-    return builder.op(
-        "stablehlo.while", first, types, regions=[condition, build_region(types, step, builder.location)]
-    )[1:]
+    nbytes = stored(list(aligned.axes))
+    if nbytes <= 2 * max(BLOCK_BYTES, *(type_.nbytes for type_ in reduction.result_types)):
+        return None
+    has_product = any(op and op.name == PRODUCT for op in map(maker, _cone(list(aligned.axes), maker)))
+    for slab in _slabs(aligned, nbytes, has_product):
+        loop = Builder(builder.location)
+        results = _loop(loop, aligned, slab, maker)
+        if 2 * stored([x for op in loop.ops for x in op.uses() if x in transient or x in own]) <= nbytes:
+            builder.ops += views.ops + loop.ops
+            return [builder.reshape(x, type_.shape) for x, type_ in zip(results, reduction.result_types, strict=True)]
+    return None
+
+
+def _cone(values: Sequence[Value], maker: Callable[[Value], Op | None]) -> set[Value]:
+    found = set(waiting := list(values))
+    while waiting:
+        if op := maker(waiting.pop()):
+            waiting += (new := set(op.uses()) - found)
+            found |= new
+    return found
+
+
+def _takes_room(op: Op | None) -> bool:
+    return op is not None and op.name != "stablehlo.reshape"
+
+
+def _slabs(aligned: Aligned, nbytes: int, has_product: bool) -> Iterator[Slab]:
+    """The ways to cut the box, the best first: along the outermost axis of the largest source that is long enough."""
+    whole, order = aligned.reduction, aligned.axes[max(aligned.axes, key=lambda value: value.tensor.size)]
+    wanted = -(-nbytes // (_PRODUCT_BLOCK_BYTES if has_product else BLOCK_BYTES))
+    states = 8 * wanted * math.prod(whole.sizes) // whole.length
+
+    def rank(axis: int) -> tuple[int, ...]:
+        if has_product:
+            return axis in whole.dimensions, -whole.sizes[axis]
+        return max(0, wanted - whole.sizes[axis]), axis in whole.dimensions and states > BLOCK_BYTES, order.index(axis)
+
+    for axis in sorted(order, key=rank):
+        count = min(wanted, whole.sizes[axis] // (_LEAST_ROWS if has_product else 1))
+        if count > 1 and can_cut(aligned, axis) and (axis in whole.kept or _may_split(whole, axis)):
+            yield Slab(axis, -(-whole.sizes[axis] // count))
+
+
+def _may_split(reduction: Reduction, axis: int) -> bool:
+    """Whether the states of the blocks along a reduced axis can be combined afterwards."""
+    order, outermost = reduction.stages[0].order, next(a for a in reduction.dimensions if reduction.sizes[a] > 1)
+    is_free = order is Order.ANY or (order is Order.KEPT and axis == outermost)
+    return is_free and len(reduction.stages) == 1 and reduction.emit is None
+
+
+def _loop(builder: Builder, aligned: Aligned, slab: Slab, maker: Callable[[Value], Op | None]) -> Sequence[Value]:
+    """The last block steps back so as to end with the axis. Along a reduced axis, each block gives a state."""
+    whole, axis = aligned.reduction, slab.axis
+    size, is_kept = whole.sizes[axis], axis in whole.kept
+    count = -(-size // slab.rows)
+    box = tuple(count if a == axis else 1 if a in whole.dimensions else n for a, n in enumerate(whole.sizes))
+    types = whole.result_types if is_kept else [TensorType(box, x.element) for x in whole.stages[0].map.returns]
+    axes = whole.result_axes if is_kept else [tuple(range(len(box)))] * len(types)
+
+    def step(b: Builder, turn: Value, *results: Value) -> list[Value]:
+        position = b.apply("multiply", turn, slab.rows)
+        start = b.apply("minimum", position, size - slab.rows)
+        block = Slabs(b, start, maker).of_reduction(aligned, slab)
+        if not is_kept:
+            block = _states(block, axis, b.apply("subtract", position, start) if size % slab.rows else None)
+        place = start if is_kept else turn
+        corners = ([place if each == axis else b.constant(0, I32) for each in own] for own in axes)
+        updates = (
+            b.op("stablehlo.dynamic_update_slice", [result, part, *corner], [result.type])[0]
+            for result, part, corner in zip(results, block.build(b), corners, strict=True)
+        )
+        return [b.apply("add", turn, 1), *updates]
+
+    carried = [scalar(I32), *types]
+    condition = build_region(carried, lambda b, turn, *_: [b.compare("LT", turn, count)])
+    regions = condition, prune(build_region(carried, step, builder.location))
+    first = [builder.constant(0, type_.element, type_.shape) for type_ in carried]
+    results = builder.op("stablehlo.while", first, carried, regions=regions)[1:]
+    if is_kept:
+        return results
+    loads = build_region((), lambda b: [View.row_major(box).load(b, state) for state in results], builder.location)
+    stage = replace(whole.stages[0], map=loads, combine=copy_region(whole.stages[0].combine))
+    return replace(whole, sizes=box, stages=(stage,)).build(builder)
+
+
+def _states(block: Reduction, axis: int, repeated: Value | None) -> Reduction:
+    """`block` with its states for results. The first `repeated` places along `axis` were in the block before."""
+    (stage,), sizes = block.stages, block.sizes
+
+    def fresh(b: Builder) -> Sequence[Value]:
+        terms = b.inline(stage.map, ())
+        if repeated is None:
+            return terms
+        is_new = b.compare("GE", View.whole(sizes, [axis]).index(b, I32), View.whole(sizes, ()).load(b, repeated))
+        return [b.select(is_new, term, b.literal(each)) for term, each in zip(terms, stage.identity, strict=True)]
+
+    shape = tuple(1 if each in block.dimensions else size for each, size in enumerate(sizes))
+    finish = build_region([each.type for each in stage.identity], lambda _, *state: state)
+    stages = (replace(stage, map=build_region((), fresh), finish=finish),)
+    return replace(block, stages=stages, result_types=tuple(TensorType(shape, x.element) for x in stage.map.returns))

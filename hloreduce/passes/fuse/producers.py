@@ -16,6 +16,7 @@ from hloreduce.ir.ops import KernelCode, is_elementwise, kernel_code
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.selection import Selection
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import INDEX, LOAD, Split, View, compose
 from hloreduce.passes.prepare.canonicalize import folded, simplify
@@ -35,8 +36,9 @@ def fuse_producers(module: Module) -> Module:
 
 
 def is_fusable(op: Op) -> bool:
-    """Whether a kernel computes the op a whole vector at a time."""
-    return is_elementwise(op) and kernel_code(op) is KernelCode.VECTOR and op.result.tensor.is_static
+    """Whether a kernel computes the op a whole vector at a time, and may."""
+    is_vector = is_elementwise(op) and kernel_code(op) is KernelCode.VECTOR
+    return is_vector and op.result.tensor.is_static and LEFT_TO_XLA not in op.attributes
 
 
 def suits_kernel(reduction: Form) -> bool:

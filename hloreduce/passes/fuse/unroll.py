@@ -88,7 +88,8 @@ def _as_reduction(op: Op) -> Reduction:
     product, result = Product.of(op), op.result
     assert product is not None
     shape, element = result.shape, result.element
-    wide = F32 if element.kind is Kind.FLOAT and element.bits < 32 else element
+    floats = [F32, element, *(value.element for value in op.operands)]
+    wide = max(floats, key=lambda each: each.bits) if element.kind is Kind.FLOAT else element
     sizes, views = product.sizes, [View.whole(product.sizes, axes) for axes in product.axes]
 
     def term(b: Builder) -> list[Value]:

@@ -27,7 +27,7 @@ def parsed(function, *arrays):
 
 def kernels(function, *arrays):
     """For each reduction that is left, whether it is a kernel."""
-    target = placement.Target()
+    target = placement.Target(jax_program=True)
     decisions = placement.assign(passes.lower(parsed(function, *arrays), target.passes), target)
     return {decision.engine is CPU for decision in decisions.values()}
 
@@ -79,7 +79,7 @@ def test_what_is_left_stays_as_it_was_written():
         return builder.op(op.name, op.operands, types, attributes, op.regions) if LEFT_TO_XLA in op.attributes else None
 
     module = parsed(viterbi, floats(4, 4), floats(100, 4))
-    left = rewrite(passes.lower(module, placement.Target().passes), unmark)
+    left = rewrite(passes.lower(module, placement.Target(jax_program=True).passes), unmark)
     names = [
         sorted(op.name for op in each.walk() if op.name != "stablehlo.constant")
         for each in (left, passes.lower(module, ["inline", "canonicalize"]))
@@ -113,7 +113,7 @@ def test_a_small_loop_gets_no_pin_for_a_kernel_after_it():
         last, all_ = lax.scan(lambda x, step: ((y := x * 0.9 + step), (y, y * y)), x, steps)
         return last.max(), all_[0].mean(0), all_[1]
 
-    target = placement.Target()
+    target = placement.Target(jax_program=True)
     module = passes.lower(parsed(chain, floats(4), floats(1000, 4)), target.passes)
     bound = placement.bind(module, target, placement.assign(module, target), lambda *_: None)
     (loop,) = (op for op in bound.walk() if op.name == "stablehlo.while")
@@ -126,7 +126,7 @@ def test_a_buffer_that_a_loop_fills_is_never_pinned():
         stack = lax.scan(lambda x, step: ((y := jnp.sort(x * step)) / y.sum(), x * step), x, steps)[1]
         return lax.map(lambda y: y.max(), stack), stack
 
-    target = placement.Target()
+    target = placement.Target(jax_program=True)
     module = passes.lower(parsed(two_scans, floats(3000), floats(50, 3000)), target.passes)
     bound = placement.bind(module, target, placement.assign(module, target), lambda *_: None)
     assert {op.result.shape for op in bound.walk() if "output_operand_aliases" in op.attributes} <= {(3000,)}

@@ -18,8 +18,8 @@ from hloreduce.runtime.jax import hook
 
 pytestmark = [pytest.mark.cpu, pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")]
 
-#: XLA takes subnormals for zero, and a kernel adds them.
-TINY = np.full(64, 1e-42, np.float32)
+#: XLA adds these in a row and loses the 1. A kernel has the two large terms in one lane, where they cancel.
+TELLTALE = np.float32([1e30, 1, *[0] * 30, -1e30, *[0] * 31])
 CANCELLING = np.tile(np.float32([1e30, 1, -1e30]), 50)
 
 
@@ -31,7 +31,7 @@ def afresh():
 
 
 def have_kernels(*functions):
-    return [function(TINY).item() == TINY.sum() for function in functions]
+    return [function(TELLTALE).item() == 1 for function in functions]
 
 
 def test_it_takes_effect_at_once_in_all_threads_and_is_undone():
@@ -58,8 +58,8 @@ def test_switching_back_and_forth_compiles_nothing_again(caplog):
     for logs in (False, True):
         with jax.log_compiles(logs):
             with hloreduce.enable():
-                jnp.sum(TINY)
-            jnp.sum(TINY)
+                jnp.sum(TELLTALE)
+            jnp.sum(TELLTALE)
     assert "Compiling" not in caplog.text
 
 
@@ -76,7 +76,7 @@ def test_exact_reaches_our_own_functions_too():
 
 def test_what_is_lowered_stays_portable():
     with hloreduce.enable():
-        lowered = jax.jit(lambda x: x.sum()).lower(TINY)
+        lowered = jax.jit(lambda x: x.sum()).lower(TELLTALE)
         assert have_kernels(lowered.compile()) == [True]
         assert "hloreduce" not in lowered.as_text()
 
@@ -85,18 +85,18 @@ def test_nothing_is_parsed_that_holds_no_reduction_or_was_rewritten(monkeypatch)
     parsed, parse = [], syntax.parse_verified
     monkeypatch.setattr(syntax, "parse_verified", lambda *given: parsed.append(given) or parse(*given))
     with hloreduce.enable():
-        jax.jit(lambda x: x + 1)(TINY), hloreduce.jit(lambda x: x + 1)(TINY)
-        hloreduce.reduce(TINY, "norm1", backend="xla")
+        jax.jit(lambda x: x + 1)(TELLTALE), hloreduce.jit(lambda x: x + 1)(TELLTALE)
+        hloreduce.reduce(TELLTALE, "norm1", backend="xla")
         assert not parsed
-        hloreduce.jit(lambda x: x.sum(), backend="xla")(TINY)
+        hloreduce.jit(lambda x: x.sum(), backend="xla")(TELLTALE)
         assert len(parsed) == 1
 
 
 def test_a_rewritten_part_stays_as_it_is_while_the_rest_gets_kernels():
     on_xla = hloreduce.jit(lambda x: x.sum(), backend="xla")
     with hloreduce.enable():
-        inner, outer = jax.jit(lambda x: (on_xla(x), x.sum()))(TINY)
-    assert (inner.item(), outer.item()) == (0, TINY.sum())
+        compiled = jax.jit(lambda x: (on_xla(x), x.sum())).lower(TELLTALE).compile()
+    assert compiled.as_text().count('custom_call_target="hloreduce_') == compiled(TELLTALE)[1] == 1
 
 
 def test_explain_says_what_happened_to_each_reduction(capsys):
@@ -105,7 +105,7 @@ def test_explain_says_what_happened_to_each_reduction(capsys):
         return low, hloreduce.reduce(x, "norm1", backend="xla")
 
     with hloreduce.enable(explain=True):
-        jax.jit(function)(TINY)
+        jax.jit(function)(TELLTALE)
     found = re.findall(r"(?m)^(.*):(\d+):\d+: remark: (\w+)", capsys.readouterr().err)
     assert (__file__, str(function.__code__.co_firstlineno + 1), "kernel") in found
     assert sorted(engine for *_, engine in found) == ["kernel", "xla"]
@@ -151,7 +151,7 @@ def test_jit_gives_way_where_it_cannot_read(monkeypatch):
     with pytest.warns(UserWarning, match="new syntax, so it runs through jax.jit"):
         assert hloreduce.jit(lambda x: x.sum() + hloreduce.reduce(x, "max"))(np.int32([1, 2])) == 5
     with pytest.raises(hloreduce.Error, match="whose sums are not exact"):
-        hloreduce.jit(lambda x: x.sum(), exact=True)(TINY)
+        hloreduce.jit(lambda x: x.sum(), exact=True)(TELLTALE)
 
 
 def python_m(*arguments, **options):

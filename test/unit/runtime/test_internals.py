@@ -12,8 +12,8 @@ from hloreduce.runtime.jax import internals
 
 pytestmark = pytest.mark.cpu
 
-#: XLA takes subnormals for zero, and a kernel adds them.
-TINY = np.full(77, 1e-42, np.float32)
+#: XLA adds these in a row and loses the 1. A kernel has the two large terms in one lane, where they cancel.
+TELLTALE = np.float32([1e30, 1, *[0] * 30, -1e30, *[0] * 44])
 
 
 @pytest.mark.parametrize("assumption", internals.ASSUMPTIONS)
@@ -38,9 +38,9 @@ def changed_jax(monkeypatch):
 
 def test_on_a_jax_that_differs_there_is_one_warning_and_then_plain_xla(changed_jax):
     with pytest.warns(UserWarning, match="a nested jit is lowered by one rule.*get no kernels") as caught:
-        sums = [hloreduce.jit(lambda x: x.sum())(TINY), hloreduce.reduce(TINY, "sum")]
+        sums = [hloreduce.jit(lambda x: x.sum())(TELLTALE), hloreduce.reduce(TELLTALE, "sum")]
         with hloreduce.enable():
-            sums.append(jax.jit(lambda x: x.sum())(TINY))
+            sums.append(jax.jit(lambda x: x.sum())(TELLTALE))
     assert ([each.item() for each in sums], len(caught)) == ([0, 0, 0], 1)
     assert hloreduce.reduce(np.float32([1e30, 1, 2, -1e30, 0]), "sum", exact=True) == 3
     for refused in (lambda: hloreduce.enable(exact=True), lambda: hloreduce.jit(lambda x: x.sum(), exact=True)):

@@ -19,9 +19,9 @@ import hloreduce
 
 pytestmark = [pytest.mark.cpu, pytest.mark.filterwarnings("error::hloreduce.ir.diagnostics.ProgramWarning")]
 
-#: XLA takes subnormals for zero, and a kernel adds them.
-TINY = np.full((2, 64), 1e-42, np.float32)
-TOTAL = TINY.sum(1).tolist()
+#: XLA adds these in a row and loses the 1. A kernel has the two large terms in one lane, where they cancel.
+TELLTALE = np.float32([[1e30, 1, *[0] * 30, -1e30, *[0] * 31]] * 2)
+TOTAL = [1.0, 1.0]
 X = np.arange(128, dtype=np.float32).reshape(2, 64)
 
 
@@ -39,11 +39,11 @@ def jit(request):
 
 
 def test_xla_alone_gives_another_total():
-    assert jax.jit(total)(TINY).tolist() != TOTAL
+    assert jax.jit(total)(TELLTALE).tolist() != TOTAL
 
 
 def test_pure_callbacks(jit):
-    assert jit(lambda x: total(jax.pure_callback(np.copy, x, x)))(TINY).tolist() == TOTAL
+    assert jit(lambda x: total(jax.pure_callback(np.copy, x, x)))(TELLTALE).tolist() == TOTAL
 
 
 def test_ordered_effects_keep_their_order_within_and_between_calls(jit):
@@ -62,8 +62,8 @@ def test_ordered_effects_keep_their_order_within_and_between_calls(jit):
         jax.lax.fori_loop(0, 2, lambda i, _: note(i), None)
         inner(x)
 
-    function(TINY)
-    jax.jit(lambda x: (inner(x), note(2), inner(x)))(TINY)
+    function(TELLTALE)
+    jax.jit(lambda x: (inner(x), note(2), inner(x)))(TELLTALE)
     jax.effects_barrier()
     assert [value.tolist() for value in seen] == [-1, 0, 1, TOTAL, TOTAL, 2, TOTAL]
 
@@ -75,7 +75,7 @@ def test_an_effect_whose_result_is_unused_still_happens(jit, capsys):
         jax.debug.print("peak at {}", x.argmax())
         return total(x)
 
-    assert function(TINY).tolist() == TOTAL
+    assert function(TELLTALE).tolist() == TOTAL
     jax.effects_barrier()
     assert capsys.readouterr().out == "peak at 0\n" * 2
 
@@ -89,7 +89,7 @@ def test_refs_as_arguments_closed_over_and_local(jit):
         ref[...] = total(local[...])
         closed[...] += 1
 
-    function(given, TINY), function(given, TINY)
+    function(given, TELLTALE), function(given, TELLTALE)
     assert (given[...].tolist(), closed[...].tolist()) == (TOTAL, [2, 2])
 
 
@@ -127,7 +127,7 @@ def test_an_object_may_be_changed_only_at_the_trace_level_that_unflattened_it(ji
         box.value = total(box.value)
         return box
 
-    assert function(Box(TINY)).value.tolist() == TOTAL
+    assert function(Box(TELLTALE)).value.tolist() == TOTAL
 
 
 def test_nnx_objects(jit):
@@ -137,7 +137,7 @@ def test_nnx_objects(jit):
     def function(norm, x):
         return norm(X), norm, total(x)
 
-    _, norm, sums = function(nnx.BatchNorm(64, momentum=0.5, rngs=nnx.Rngs(0)), TINY)
+    _, norm, sums = function(nnx.BatchNorm(64, momentum=0.5, rngs=nnx.Rngs(0)), TELLTALE)
     assert (norm.mean[...].tolist(), sums.tolist()) == ((X.mean(0) / 2).tolist(), TOTAL)
 
 
@@ -154,10 +154,10 @@ def test_static_arguments_retrace_and_others_do_not(jit):
         return x.sum(options.axis)
 
     for axis, name in (1, "a"), (1, "a"), (0, "a"), (1, "b"):
-        sums = function(TINY, Options(axis), name=name)
+        sums = function(TELLTALE, Options(axis), name=name)
     assert (traces, sums.tolist()) == ([(1, "a"), (0, "a"), (1, "b")], TOTAL)
     with pytest.raises(ValueError, match="Non-hashable static arguments"):
-        function(TINY, [])
+        function(TELLTALE, [])
 
 
 def test_clear_cache_has_the_function_traced_again(jit):
@@ -181,7 +181,7 @@ def test_errors_of_tracing_name_the_function_and_its_argument(jit):
 def test_donation_reuses_the_buffer(jit):
     given = jnp.array(X)
     address = given.unsafe_buffer_pointer()
-    centred, sums = jit(lambda x, tiny: (x - x.max(), total(tiny)), donate_argnames="x")(given, TINY)
+    centred, sums = jit(lambda x, tiny: (x - x.max(), total(tiny)), donate_argnames="x")(given, TELLTALE)
     assert given.is_deleted() and centred.unsafe_buffer_pointer() == address
     assert (centred.tolist(), sums.tolist()) == ((X - 127).tolist(), TOTAL)
 
@@ -189,7 +189,7 @@ def test_donation_reuses_the_buffer(jit):
 def test_layouts_and_shardings(jit):
     by_columns = Format(Layout((1, 0)), jnp.zeros(()).sharding)
     function = jit(lambda x: (x, total(x)), in_shardings=by_columns, out_shardings=(by_columns, None))
-    x = TINY * np.float32([[1], [2]])
+    x = TELLTALE * np.float32([[1], [2]])
     same, sums = function(jax.device_put(x, by_columns))
     assert same.format.layout.major_to_minor == (1, 0)
     assert (same.tolist(), sums.tolist()) == (x.tolist(), x.sum(1).tolist())
@@ -198,14 +198,14 @@ def test_layouts_and_shardings(jit):
 @pytest.mark.parametrize("options", [{"inline": True}, {"compiler_options": {"xla_embed_ir_in_executable": True}}])
 def test_other_options(jit, options):
     function = jit(total, **options)
-    assert function(TINY).tolist() == jax.jvp(function, (X,), (TINY,))[1].tolist() == TOTAL
+    assert function(TELLTALE).tolist() == jax.jvp(function, (X,), (TELLTALE,))[1].tolist() == TOTAL
 
 
 def test_unused_arguments_are_dropped_unless_kept(jit):
     for keep, count in (False, 1), (True, 2):
-        compiled = jit(lambda x, unused: total(x), keep_unused=keep).lower(TINY, X).compile()
+        compiled = jit(lambda x, unused: total(x), keep_unused=keep).lower(TELLTALE, X).compile()
         assert compiled.memory_analysis().argument_size_in_bytes == count * X.nbytes
-        assert compiled(TINY, X).tolist() == TOTAL
+        assert compiled(TELLTALE, X).tolist() == TOTAL
 
 
 def test_the_stages_of_compilation(jit):
@@ -213,7 +213,7 @@ def test_the_stages_of_compilation(jit):
     assert (traced.fun_name, traced.out_info.shape) == ("total", (2,))
     compiled = traced.lower().compile()
     assert "jit_total" in compiled.as_text() and compiled.cost_analysis() is not None
-    assert compiled(TINY).tolist() == TOTAL
+    assert compiled(TELLTALE).tolist() == TOTAL
 
 
 def test_names_for_the_profiler_are_kept(jit):
@@ -226,7 +226,7 @@ def test_names_for_the_profiler_are_kept(jit):
 
 
 def test_large_constants(jit):
-    first, second = (np.tile(TINY * scale, (64, 1)) for scale in (1, 2))
+    first, second = (np.tile(TELLTALE * scale, (64, 1)) for scale in (1, 2))
     results = jit(lambda: (total(jnp.asarray(second)), total(jnp.asarray(first))))()
     assert [each.tolist() for each in results] == [second.sum(1).tolist(), first.sum(1).tolist()]
 
@@ -254,12 +254,12 @@ def test_x64_follows_the_caller(jit):
 def test_a_collective_of_an_outer_shard_map(jit, device):
     inner = jit(lambda x: (total(x), jax.lax.psum(x.argmax(), "x")))
     specs = {"in_specs": jax.P("x"), "out_specs": (jax.P("x"), jax.P())}
-    sums, place = jax.jit(jax.shard_map(inner, mesh=jax.sharding.Mesh([device], "x"), **specs))(TINY)
+    sums, place = jax.jit(jax.shard_map(inner, mesh=jax.sharding.Mesh([device], "x"), **specs))(TELLTALE)
     assert (sums.tolist(), place) == (TOTAL, 0)
 
 
 def test_checkify_looks_inside(jit):
-    error, (_, sums) = checkify.checkify(jit(lambda x, y: (jnp.log(x), total(y))), checkify.nan_checks)(-X, TINY)
+    error, (_, sums) = checkify.checkify(jit(lambda x, y: (jnp.log(x), total(y))), checkify.nan_checks)(-X, TELLTALE)
     assert "log" in error.get() and sums.tolist() == TOTAL
 
 
@@ -273,27 +273,28 @@ def test_checkpoint_policies_look_inside(jit):
 
 
 def test_jet_and_sparsify(jit):
-    assert jet.jet(jit(total), (TINY,), ((X,),))[0].tolist() == TOTAL
+    assert jet.jet(jit(total), (TELLTALE,), ((X,),))[0].tolist() == TOTAL
     assert sparse.sparsify(jit(lambda x: x.sum()))(sparse.BCOO.fromdense(X)) == X.sum()
 
 
 def test_a_function_pickles():
-    assert pickle.loads(pickle.dumps(hloreduce.jit(total)))(TINY).tolist() == TOTAL
+    assert pickle.loads(pickle.dumps(hloreduce.jit(total)))(TELLTALE).tolist() == TOTAL
 
 
 def test_a_serialized_executable_loads_in_another_process_or_says_why_not(fresh_python, tmp_path, monkeypatch):
-    compiled = hloreduce.jit(total).lower(TINY).compile()
+    compiled = hloreduce.jit(total).lower(TELLTALE).compile()
     with hloreduce.enable():
-        enabled = jax.jit(lambda x: x.sum(0)).lower(TINY.T).compile()
+        enabled = jax.jit(lambda x: x.sum(0)).lower(TELLTALE.T).compile()
     payloads = [serialize_executable.serialize(each) for each in (compiled, enabled)]
     monkeypatch.setattr("hloreduce.runtime.cache.source_digest", lambda: "another")
-    (tmp_path / "saved").write_bytes(pickle.dumps([serialize_executable.serialize(compiled), *payloads]))
+    (tmp_path / "saved").write_bytes(pickle.dumps(([serialize_executable.serialize(compiled), *payloads], TELLTALE)))
     script = """
-        import pickle, sys, numpy as np
+        import pickle, sys
         from jax.experimental.serialize_executable import deserialize_and_load
-        for payload, shape in zip(pickle.load(open(sys.argv[1], "rb")), [(2, 64), (2, 64), (64, 2)]):
+        payloads, x = pickle.load(open(sys.argv[1], "rb"))
+        for payload, terms in zip(payloads, [x, x, x.T]):
             try:
-                print(deserialize_and_load(*payload)(np.full(shape, 1e-42, "f4")).tolist())
+                print(deserialize_and_load(*payload)(terms).tolist())
             except Exception as error:
                 print(error)
     """

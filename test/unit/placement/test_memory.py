@@ -1,0 +1,74 @@
+"""A producer that no kernel can compute is never stored whole where `jax.jit` would not store it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import hloreduce
+
+pytestmark = pytest.mark.cpu
+
+X = np.random.default_rng(0).uniform(-0.5, 0.5, 1999).astype(np.float32)
+ORDER = np.random.default_rng(1).permutation(len(X))
+BOUND = 4 * len(X) ** 2 // 3
+
+
+def pairs(x):
+    return x[:, None] - x[::-1] * 0.5
+
+
+PRODUCERS = {
+    "complex abs": lambda x: abs(lax.complex(x, x * x)[:, None] - (x[::-1] + 0.25j)),
+    "remainder": lambda x: pairs(x) % 0.3,
+    "arccos": lambda x: jnp.arccos(pairs(x)),
+    "flip": lambda x: jnp.flip(pairs(x)),
+    "picked function": lambda x: jnp.tanh(pairs(x)),
+    "gather": lambda x: x[(jnp.arange(len(x))[:, None] * jnp.arange(len(x))) % len(x)],
+    "gather of columns": lambda x: pairs(x)[:, ORDER],
+    "pad": lambda x: jnp.pad(jnp.sinh(pairs(x)), ((0, 0), (3, 4)), constant_values=-0.5),
+    "join and slice": lambda x: jnp.hstack([jnp.sinh(pairs(x)), jnp.arctan(pairs(x))[:, ::2]])[5::2],
+    "transpose and reshape": lambda x: (
+        jnp.sinh(pairs(x))[1:].T.reshape(len(x), 2, -1).swapaxes(1, 2).reshape(len(x), -1)
+    ),
+}
+REDUCTIONS = {
+    "columns": lambda y: y.argmax(0),
+    "all": lambda y: y.argmin(),
+    "sum and maximum": lambda y: (y.sum(), y.max()),
+    "count": lambda y: (y > 0.1).sum(1),
+    "two stages": lambda y: (y == y.max(1, keepdims=True)).argmax(1),
+    "both ways": lambda y: (y.min(0), y.argmin(1)),
+}
+
+
+def check(function):
+    ours, theirs = (each(function).lower(X).compile() for each in (hloreduce.jit, jax.jit))
+    assert ours.memory_analysis().temp_size_in_bytes < BOUND
+    for actual, expected in zip(jax.tree.leaves(ours(X)), jax.tree.leaves(theirs(X)), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", PRODUCERS)
+def test_each_kind_of_producer(name):
+    check(lambda x: PRODUCERS[name](x).argmin(1))
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_each_kind_of_reduction(name):
+    check(lambda x: REDUCTIONS[name](jnp.exp(pairs(x))))
+
+
+def test_windows_of_a_pad():
+    check(lambda x: lax.reduce_window(jnp.pad(pairs(x), (3, 6)), -np.inf, lax.max, (8, 8), (8, 8), "VALID"))
+
+
+@pytest.mark.parametrize("name", ["complex abs", "flip"])
+def test_a_producer_that_xla_needs_too_takes_the_reduction_with_it(name):
+    def nearest(x):
+        y = PRODUCERS[name](x)
+        return jnp.take_along_axis(y, y.argmin(1)[:, None], 1), y.argmin(0)
+
+    check(nearest)
+    assert "16 MB stored that XLA never holds" in hloreduce.jit(nearest).explain(X)
