@@ -90,6 +90,16 @@ class Dense:
         return f"Dense({self.type}, {self.elements!r})"
 
 
+class Elided(Dense):
+    """A literal whose data was left out when its file was printed. It holds zeros."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of_type(type_: TensorType) -> Elided:
+        return Elided(type_, Dense.splat(0, type_).data)
+
+
 class Attributes(Mapping[str, Any]):
     """An immutable dictionary of `Attribute`s. The verifier vouches for their types on owned ops."""
 

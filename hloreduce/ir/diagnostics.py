@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _EXCERPT_COLUMNS = 160
 
@@ -47,7 +51,9 @@ def format_diagnostic(severity: str, message: str, location: Location | None, *,
 
 
 class Error(Exception):
-    """Every refusal by hloreduce. `str(error)` is the diagnostic."""
+    """Every refusal by hloreduce. `str(error)` is the diagnostic, and `others` are any errors found after it."""
+
+    others: tuple[Error, ...] = ()
 
     def __init__(self, message: str, location: Location | None = None) -> None:
         super().__init__(message, location)
@@ -56,6 +62,35 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return format_diagnostic("error", self.message, self.location)
+
+
+class Errors(contextlib.AbstractContextManager["Errors"]):
+    """Gathers errors that do not depend on one another. As the `with` ends, it raises the first, with the others."""
+
+    def __init__(self) -> None:
+        self.found: list[Error] = []
+
+    def add(self, error: Error) -> None:
+        self.found += (error, *error.others)
+
+    def map(self, action: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """The results of `action`, for the items on which it does not fail."""
+        results = []
+        for item in items:
+            try:
+                results.append(action(item))
+            except Error as error:
+                self.add(error)
+        return results
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            self.add(error)
+        if self.found and isinstance(error, Error | None):
+            first, *others = self.found
+            first.others = tuple(others)
+            if first is not error:
+                raise first from first.__cause__
 
 
 class ProgramWarning(UserWarning):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.diagnostics import Error, Errors
 from hloreduce.ir.nodes import Module, Op, Region, Value
 
 
@@ -43,7 +43,8 @@ def rewrite(module: Module, rule: Rule) -> Module:
 
 
 def map_bodies(module: Module, change: Callable[[Region], Region]) -> Module:
-    return replace(module, functions=tuple(replace(f, body=change(f.body)) for f in module.functions))
+    with Errors() as errors:
+        return replace(module, functions=tuple(errors.map(lambda f: replace(f, body=change(f.body)), module.functions)))
 
 
 def users(module: Module) -> dict[Value, list[Op]]:

@@ -8,12 +8,13 @@ from __future__ import annotations
 import graphlib
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from hloreduce.ir import limits
-from hloreduce.ir.attributes import ArrayAttr, Dense, Number, Symbol, symbols_in
+from hloreduce.ir.attributes import ArrayAttr, Dense, Elided, Number, Symbol, symbols_in
 from hloreduce.ir.check_ops import KEYS, Check
 from hloreduce.ir.constraints import alike, compatible, expect_result, listed, refusal
-from hloreduce.ir.diagnostics import Error, suggestion
+from hloreduce.ir.diagnostics import Error, Errors, suggestion
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.named_op import NamedReduction
@@ -69,18 +70,29 @@ _WITH_REGIONS = {
 
 
 def verify(module: Module) -> None:
-    """Raise `Error` at the first fault. Of a foreign op, only the values and symbols that it names are checked."""
+    """Raise `Error` at the first fault of each function. Of a foreign op, only the values and symbols are checked."""
+    with Errors() as errors:
+        sound_part(module, errors)
+
+
+def sound_part(module: Module, errors: Errors) -> Module:
+    """`module` without the functions that have a fault, each of which is added to `errors`."""
     functions: dict[str, Function] = {}
-    for function in module.functions:
+    checked: set[Type] = set()
+
+    def verified(function: Function) -> Function:
         if functions.setdefault(function.name, function) is not function:
             raise Error(f"@{function.name} is defined twice", function.location)
-    _verify_prefixed(module.attributes.keys() - {"sym_visibility"}, module)
-    checked: set[Type] = set()
-    for function in module.functions:
         for attributes in (*function.argument_attributes, *function.result_attributes):
             _verify_prefixed(attributes, function)
         _verify_region(function.body, set(), set(), checked, function)
-    _verify_calls(functions, {op.attributes.get("sym_name") for op in module.declarations})
+        return function
+
+    _verify_prefixed(module.attributes.keys() - {"sym_visibility"}, module)
+    sound = errors.map(verified, module.functions)
+    if not errors.found:  # otherwise a callee may be missing only for a fault of its own
+        _verify_calls(functions, {op.attributes.get("sym_name") for op in module.declarations})
+    return replace(module, functions=tuple(sound))
 
 
 def _verify_prefixed(names: Iterable[str], owner: Module | Function) -> None:
@@ -182,7 +194,7 @@ def _verify_op(op: Op, row: OpDef) -> None:
     if op.regions and op.name not in _WITH_REGIONS:
         raise refusal(op, "has no regions")
     for name, kind in (*row.required.items(), *row.optional.items()):
-        if name in op.attributes and type(op.attributes[name]) is not kind:
+        if name in op.attributes and type(op.attributes[name]) not in (kind, Elided if kind is Dense else kind):
             raise refusal(op, f"needs {_ATTRIBUTE_KINDS.get(kind, kind.__name__)} as its '{name}'")
         if name in row.required and name not in op.attributes:
             near = suggestion(name, op.attributes).replace("did you mean", "is it misspelt as")

@@ -10,17 +10,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.nodes import Module
+from hloreduce.ir.diagnostics import Error, Errors
+from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.ops import OPS
-from hloreduce.ir.types import Array, Type
-from hloreduce.ir.verifier import verify
+from hloreduce.ir.types import Array, OpaqueType, Type
+from hloreduce.ir.verifier import sound_part
 from hloreduce.syntax.binary import decode, is_binary
 from hloreduce.syntax.grammar import ForeignSyntax
 from hloreduce.syntax.hlo import is_hlo, parse_hlo
 from hloreduce.syntax.parser import Parser
-from hloreduce.syntax.resolve import resolve_module
+from hloreduce.syntax.resolve import resolve_module, resolve_sound_part
 from hloreduce.syntax.sizes import lower_sizes
+from hloreduce.syntax.tuples import leaves
 
 _SEPARATOR = re.compile(r"^[^\S\n]*+// -----(?://.*|[^\S\n]*+)(?:\n|\Z)", re.MULTILINE)
 _OTHER_DIALECT = re.compile(
@@ -29,33 +30,45 @@ _OTHER_DIALECT = re.compile(
 )
 
 
-def parse(text: object, file: str = "<string>", *, first_line: int = 1, use_locations: bool = False) -> Module:
+def parse(
+    text: object,
+    file: str = "<string>",
+    *,
+    first_line: int = 1,
+    use_locations: bool = False,
+    allow_elided: bool = False,
+    allow_unregistered: bool = False,
+) -> Module:
     """The verified module that `text` holds, upgraded to today's StableHLO.
 
     `text` is MLIR or classic HLO, the bytes of any file that `load` reads, or a module or an operation of any MLIR
     Python bindings. Such an object, and bytecode, keep their source locations, and `str` of the result prints them.
 
     Diagnostics call the text `file`. The keyword options are internal: the text starts at line `first_line`, and with
-    `use_locations` ops are placed where their `loc(...)` says.
+    `use_locations` ops are placed where their `loc(...)` says. `allow_elided` admits constants whose data was left
+    out, and `allow_unregistered` the ops and types of unknown dialects.
     """
     if not isinstance(text, str):
         text, is_located = _text_of(text, file)
-        return replace(parse(text, file, use_locations=is_located), prints_locations=is_located)
-    parser = Parser(text, file, first_line, use_locations=use_locations)
+        module = parse(
+            text, file, use_locations=is_located, allow_elided=allow_elided, allow_unregistered=allow_unregistered
+        )
+        return replace(module, prints_locations=is_located)
+    parser = Parser(text, file, first_line, use_locations=use_locations, allow_elided=allow_elided)
     try:
-        module = parse_hlo(parser) if is_hlo(parser) else _parse_mlir(parser)
-        verify(module)
-        verify_foreign(module)
+        with Errors() as errors:
+            module = sound_part(parse_hlo(parser) if is_hlo(parser) else _parse_mlir(parser, errors), errors)
+            verify_foreign(module, allow_unregistered=allow_unregistered)
     except Error:
         # Such a file is apt to fail before its first op of that dialect, on a type or a helper's op.
-        if (found := _OTHER_DIALECT.search(text)) is None:
+        if allow_unregistered or (found := _OTHER_DIALECT.search(text)) is None:
             raise
         problem = f"'{found[1]}' is of the {found[2]} dialect, which is not read"
         raise parser.error(f"{problem}; export the program as StableHLO", found.start(1)) from None
     return module
 
 
-def _parse_mlir(parser: Parser) -> Module:
+def _parse_mlir(parser: Parser, errors: Errors) -> Module:
     start = parser.location(parser.position)
     try:
         statements = parser.program()
@@ -63,15 +76,30 @@ def _parse_mlir(parser: Parser) -> Module:
         from hloreduce.syntax.foreign import parse_with_jaxlib
 
         statements = parse_with_jaxlib(parser)
-    return lower_sizes(resolve_module(statements, start))
+    return lower_sizes(resolve_sound_part(statements, start, errors))
 
 
-def verify_foreign(module: Module) -> None:
+def verify_foreign(module: Module, *, allow_unregistered: bool = False) -> None:
     """Have jaxlib check the ops that we do not own, if there are any."""
-    if module.declarations or any(op.name not in OPS for op in module.walk()):
-        from hloreduce.syntax.foreign import verify_foreign_ops
+    with Errors() as errors:
+        if not allow_unregistered:
+            module = replace(module, functions=tuple(errors.map(_with_known_types, module.functions)))
+        if module.declarations or any(op.name not in OPS for op in module.walk()):
+            from hloreduce.syntax.foreign import verify_foreign_ops
 
-        verify_foreign_ops(module)
+            verify_foreign_ops(module, errors, allow_unregistered)
+
+
+def _with_known_types(function: Function) -> Function:
+    defined = [
+        (function.body.arguments, function.location),
+        *((op.results, op.location) for op in function.body.walk()),
+    ]
+    for values, location in defined:
+        for type_ in leaves(value.type for value in values):
+            if isinstance(type_, OpaqueType) and not type_.text.startswith("!stablehlo."):
+                raise Error(f"values of type {type_} are not supported", location)
+    return function
 
 
 def _text_of(source: object, file: str) -> tuple[str, bool]:

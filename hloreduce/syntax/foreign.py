@@ -13,8 +13,8 @@ from dataclasses import replace
 
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import NO_ATTRIBUTES
-from hloreduce.ir.diagnostics import Error, Location, suggestion
-from hloreduce.ir.nodes import Module, Op, Region
+from hloreduce.ir.diagnostics import Error, Errors, Location, suggestion
+from hloreduce.ir.nodes import Function, Module, Op, Region
 from hloreduce.ir.ops import OPS
 from hloreduce.syntax import jaxlib_bridge
 from hloreduce.syntax.grammar import ForeignSyntax
@@ -24,6 +24,7 @@ from hloreduce.syntax.printer import print_module
 from hloreduce.syntax.spellings import CHECKS, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Statement
 
+_DIALECTS = "stablehlo", "chlo", "sdy", "func", "hloreduce"
 _STAND_IN = "hloreduce.stand_in"
 _UNCHECKED = "hloreduce.unchecked."
 _DEFINES = re.compile(r"\s*+=")
@@ -139,7 +140,7 @@ class _JaxlibOutputParser(Parser):
     """Reads what jaxlib printed. The user never sees that text, so every place is taken from a `loc(...)`."""
 
     def __init__(self, text: str, relocate: Callable[[Location], Location], originals: Sequence[Statement]) -> None:
-        super().__init__(text, "<jaxlib>", use_locations=True)
+        super().__init__(text, "<jaxlib>", use_locations=True, allow_elided=True)
         self._relocate = relocate
         self._originals = originals
 
@@ -198,23 +199,38 @@ def numbered_text(module: Module) -> tuple[str, Callable[[int, int], Location | 
     return text, locate
 
 
-def verify_foreign_ops(module: Module) -> None:
-    for op in (*module.declarations, *module.walk()):
-        if op.name not in OPS and op.name not in jaxlib_bridge.op_names():
+def verify_foreign_ops(module: Module, errors: Errors, allow_unregistered: bool) -> None:
+    """With `allow_unregistered`, an op of a dialect that XLA does not run is taken as it is."""
+
+    def known(op: Op) -> Op:
+        is_excused = allow_unregistered and "." in op.name and op.name.partition(".")[0] not in _DIALECTS
+        if op.name not in OPS and not _is_foreign(op) and not is_excused:
             raise _unknown_op(op.name, op.location)
-    functions = tuple(replace(function, body=_foreign_part(function.body)) for function in module.functions)
-    text, locate = numbered_text(replace(module, functions=functions))
+        return op
+
+    def foreign_part(function: Function) -> Function:
+        for op in function.body.walk():
+            known(op)
+        return replace(function, body=_foreign_part(function.body))
+
+    declarations = tuple(filter(_is_foreign, errors.map(known, module.declarations)))
+    functions = tuple(errors.map(foreign_part, module.functions))
+    text, locate = numbered_text(replace(module, functions=functions, declarations=declarations))
     jaxlib_bridge.parse_module(text, lambda message, line, column: Error(message, locate(line, column)))
 
 
+def _is_foreign(op: Op) -> bool:
+    return op.name not in OPS and op.name in jaxlib_bridge.op_names()
+
+
 def _foreign_part(region: Region) -> Region:
-    """The foreign ops of `region`, with stand-ins for the owned ops that hold or feed them."""
+    """The foreign ops of `region`, with stand-ins for the other ops that hold or feed them."""
     needed, ops = set(region.returns), []
     for op in reversed(region.ops):
-        if op.name not in OPS or any(inner.name not in OPS for each in op.regions for inner in each.walk()):
+        if _is_foreign(op) or any(_is_foreign(inner) for each in op.regions for inner in each.walk()):
             op = replace(op, regions=tuple(map(_foreign_part, op.regions)))
             needed.update(op.uses())
-            ops.append(replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES) if op.name in OPS else op)
+            ops.append(op if _is_foreign(op) else replace(op, name=_STAND_IN, attributes=NO_ATTRIBUTES))
         elif not needed.isdisjoint(op.results):
             # Ops such as `dynamic_reshape` are checked against the constants that give their shapes.
             is_shape = op.name == "stablehlo.constant" and op.result.tensor.size <= limits.MAX_RANK

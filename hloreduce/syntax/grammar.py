@@ -24,8 +24,10 @@ class ForeignSyntax(Exception):
 class GenericParser(TermParser):
     """With `use_locations`, an op is placed where its `loc(...)` says, and otherwise where it stands."""
 
-    def __init__(self, text: str, file: str, first_line: int = 1, *, use_locations: bool = False) -> None:
-        super().__init__(text, file, first_line)
+    def __init__(
+        self, text: str, file: str, first_line: int = 1, *, use_locations: bool = False, allow_elided: bool = False
+    ) -> None:
+        super().__init__(text, file, first_line, allow_elided=allow_elided)
         self.use_locations = use_locations
         self._seen: dict[tuple[str, int], Statement] = {}
 

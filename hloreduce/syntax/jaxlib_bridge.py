@@ -76,12 +76,19 @@ def _as_text(escapes: re.Match[str]) -> str:
 
 
 def _first_error(error: Any, refuse: Callable[[str, int, int], Error]) -> Error:
-    if not error.error_diagnostics:
-        return refuse(str(error.message), 0, 0)
-    diagnostic = error.error_diagnostics[0]
-    place = _PLACE.search(str(diagnostic.location))
-    line, column = (int(place[2]), int(place[3])) if place else (0, 0)
-    return refuse(message_of(diagnostic), line, column)
+    """jaxlib's verifier goes on to the next function after a fault."""
+
+    def converted(diagnostic: Any) -> Error:
+        place = _PLACE.search(str(diagnostic.location))
+        line, column = (int(place[2]), int(place[3])) if place else (0, 0)
+        return refuse(message_of(diagnostic), line, column)
+
+    by_place: dict[object, Error] = {}
+    for each in map(converted, error.error_diagnostics):
+        by_place.setdefault(each.location, each)  # a second message on one op says only that it has failed
+    first, *others = by_place.values() or [refuse(str(error.message), 0, 0)]
+    first.others = tuple(others)
+    return first
 
 
 def message_of(diagnostic: Any) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Symbol, Verbatim
+from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Elided, Number, Symbol, Verbatim
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS
@@ -39,7 +39,7 @@ def elide_constants(module: Module, most: int) -> Module:
 
     def elided(value: Attribute) -> Attribute:
         is_large = isinstance(value, Dense) and not value.is_splat and value.type.size > most
-        return Verbatim(f"dense_resource<__elided__> : {value.type}") if is_large else value  # type: ignore[union-attr]
+        return Elided.of_type(value.type) if is_large else value  # type: ignore[union-attr]
 
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value]:
         rewriter.ops.append(replace(op, attributes=Attributes({k: elided(v) for k, v in op.attributes.items()})))
@@ -71,6 +71,8 @@ def format_attribute(attribute: Attribute) -> str:
             return f"array<i64: {_commas(attribute)}>" if attribute else "array<i64>"
         case Symbol(name):
             return f"@{_name(name)}"
+        case Elided():
+            return f"dense_resource<__elided__> : {attribute.type}"
         case Dense():
             return format_dense(attribute)
         case ArrayAttr(items):

@@ -10,7 +10,7 @@ from typing import Any
 
 from hloreduce.ir.attributes import ArrayAttr, Attributes
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.diagnostics import Error, Location, suggestion
+from hloreduce.ir.diagnostics import Error, Errors, Location, suggestion
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.types import DYNAMIC, ELEMENT_TYPES, I64, OpaqueType, TensorType, TupleType, Type, scalar
 from hloreduce.syntax.branches import BasicBlock, structure_branches
@@ -27,16 +27,23 @@ _INDICES = re.compile(r"tensor<((?:(?:[0-9]++|\?)x)*+)index>")
 
 def resolve_module(statements: list[Statement], location: Location) -> Module:
     """The module that a file holds, with or without `module { }` around it."""
+    with Errors() as errors:
+        return resolve_sound_part(statements, location, errors)
+
+
+def resolve_sound_part(statements: list[Statement], location: Location, errors: Errors) -> Module:
+    """`resolve_module`, without the functions that have a fault, each of which is added to `errors`."""
     attributes: dict[str, Any] = {}
     while len(statements) == 1 and statements[0].name in MODULES:
         (module,) = statements
         blocks = [block for region in module.regions for block in region]
         statements = [each for block in blocks for each in block.statements if each.name != "module_terminator"]
         attributes, location = attributes | module.attributes, module.location
-    functions, declarations = [], Builder()
+    functions: list[Function] = []
+    declarations = Builder()
     for statement in statements:
         if statement.name in FUNCTIONS:
-            functions.append(_function(statement))
+            functions += errors.map(_function, [statement])
         elif (statement.original or statement).name in _MODULE_LEVEL:
             _statement(statement, declarations, ChainMap())
         elif statement.name in MODULES:
@@ -147,7 +154,7 @@ def _value_type(type_: Type, location: Location) -> Type:
     """
     if isinstance(type_, TupleType):
         return TupleType(tuple(_value_type(member, location) for member in type_.members))
-    if not isinstance(type_, OpaqueType) or type_.text.startswith("!stablehlo."):
+    if not isinstance(type_, OpaqueType) or (type_.text.startswith("!") and type_.text not in _OF_SHAPES):
         return type_
     text = _OF_SHAPES.get(type_.text, type_.text)
     if sizes := _INDICES.fullmatch(text):

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from hloreduce.ir import limits
-from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Symbol, Verbatim
+from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Elided, Number, Symbol, Verbatim
 from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.records import RECORDS
 from hloreduce.ir.types import (
@@ -78,8 +78,9 @@ def without_index(attribute: Attribute, location: Location | None) -> Attribute:
 class TermParser(Lexer):
     """A type that is not a tensor or a tuple, a bare `f32` included, is read as an `OpaqueType`."""
 
-    def __init__(self, text: str, file: str, first_line: int = 1) -> None:
+    def __init__(self, text: str, file: str, first_line: int = 1, *, allow_elided: bool = False) -> None:
         super().__init__(text, file, first_line)
+        self.allow_elided = allow_elided
         self.depth = self._deepest = 0
         self._tensor_types: dict[str, Type] = {}
         self._aliases: dict[tuple[str, object], tuple[Any, int, int]] = {}
@@ -256,7 +257,9 @@ class TermParser(Lexer):
         if word == "array":
             return self._array(start)
         if word == "opaque":
-            raise self.error("the data of this constant was left out when the file was printed", start)
+            self.balanced()
+            self.expect(":")
+            return self._elided("the data of this constant was left out when the file was printed", start)
         if self.at("<") and word in _RECORDS:
             return parse_record(self, _RECORDS[word])
         if self.at("(" if word == "loc" else "<"):
@@ -302,7 +305,10 @@ class TermParser(Lexer):
         if is_resource:
             name = self.name("the name of a resource")
             if name not in self._resources:
-                raise self.error(f"the file holds no data for resource '{name}'; was it left out in printing?", start)
+                self.expect(">", ":")
+                return self._elided(
+                    f"the file holds no data for resource '{name}'; was it left out in printing?", start
+                )
             # A resource opens with four bytes that give its alignment.
             body = self.detour(self._resources[name], lambda: self.take(_HEX_BODY, "hexadecimal data"))[11:-1]
         elif self.at('"'):
@@ -320,6 +326,12 @@ class TermParser(Lexer):
             return literals.parse_hex(body, type_) if is_hex else literals.parse_list(body, type_)
         except literals.LiteralError as error:
             raise self.error(error.message, body_start + error.place) from None
+
+    def _elided(self, refusal: str, start: int) -> Elided:
+        type_ = self.type()
+        if not self.allow_elided or not isinstance(type_, TensorType) or not type_.is_static:
+            raise self.error(refusal, start)
+        return Elided.of_type(type_)
 
     def _verbatim(self, start: int) -> Verbatim:
         """The text from `start` to here, on one line, free of aliases, and in today's spelling."""

@@ -15,7 +15,7 @@ from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Verbatim
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.check_ops import Check
-from hloreduce.ir.diagnostics import Error, warn
+from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.records import (
@@ -61,10 +61,6 @@ def upgrade(builder: Builder, op: Op) -> Sequence[Value]:
         return results
     is_hlo = name.startswith(("stablehlo.", "chlo."))
     attributes = _upgrade_attributes(name, op.attributes) if op.attributes and is_hlo else op.attributes
-    if name == "stablehlo.convolution" and not op.name.startswith("stablehlo.") and (shape := _uncut_shape(op)):
-        warn(f"the convolution gives {list(shape)}; as in 2020, the result is its leading part", op.location)
-        whole = builder.op(name, op.operands, [TensorType(shape, op.result.element)], attributes)
-        return [builder.slice(whole[0], [range(size) for size in op.result.shape])]
     may_broadcast = op.name.startswith("xla_hlo.") or name.startswith("chlo.broadcast_")
     op = Op(name, op.operands, op.results, attributes, op.regions, op.location)
     rule = _implicit_broadcast if may_broadcast and name not in _RULES else _RULES.get(name, _keep)
@@ -143,7 +139,7 @@ def _constant(builder: Builder, op: Op) -> Sequence[Value]:
         raise Error(f"'{op.name}' needs a literal as its 'value'", op.location)
     codes = value.type.element
     if type_.element.kind is Kind.QUANTIZED and codes.kind in Kind.INTEGER and codes.bits == type_.element.bits:
-        value = Dense(TensorType(value.type.shape, type_.element), value.data)
+        value = replace(value, type=TensorType(value.type.shape, type_.element))
     if op.name == "stablehlo.constant":
         return _keep(builder, op, attributes=Attributes({**op.attributes, "value": value}))
     (opaque,) = builder.op("stablehlo.optimization_barrier", [builder.literal(value)], [value.type])
@@ -204,25 +200,6 @@ def _implicit_broadcast(builder: Builder, op: Op) -> Sequence[Value]:
         operands.append(builder.broadcast(operand, shape, listed if is_listed else trailing))
     upgraded = _upgrade_attributes(name, Attributes(attributes))
     return _keep(builder, op, name=name, operands=tuple(operands), attributes=upgraded)
-
-
-def _uncut_shape(op: Op) -> tuple[int, ...] | None:
-    """The shape that a convolution has, if it declares a smaller one in the spelling of 2020, when nothing checked."""
-    given: dict[str, Any] = dict(op.attributes)
-    try:
-        image, kernel, declared = (value.type.shape for value in (*op.operands, *op.results))  # type: ignore[union-attr]
-        numbers, shape = given["dimension_numbers"], list(declared)
-        axes = (numbers[f"{part}_spatial_dimensions"].array.tolist() for part in ("input", "kernel", "output"))
-        for i, (image_axis, kernel_axis, axis) in enumerate(zip(*axes, strict=True)):
-            stride, spread, dilation, padding = (
-                int(given[key].array[i].sum()) if key in given else int(key != "padding")
-                for key in ("window_strides", "lhs_dilation", "rhs_dilation", "padding")
-            )
-            room = (image[image_axis] - 1) * spread + padding - (kernel[kernel_axis] - 1) * dilation
-            shape[axis] = max(room // stride + 1, declared[axis])
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        return None  # of a later era, or malformed: jaxlib will judge it
-    return tuple(shape) if tuple(shape) != declared and min(image + kernel + declared) > 0 else None
 
 
 def _with_regions(builder: Builder, op: Op) -> Sequence[Value]:

@@ -47,22 +47,3 @@ func @tuples_and_dotted_enumerations() -> (tensor<1xf32>, tensor<2xf32>) {
       : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<2xf32>
   return %mean, %drawn : tensor<1xf32>, tensor<2xf32>
 }
-
-// -----
-
-// CHECK-LABEL: EXEC @short_convolution
-// CHECK-NEXT: 1x1x2xf32={{\[\[10 32\]\]}}
-func @short_convolution() -> tensor<1x1x2xf32> {
-  %x = constant dense<[[[1.0, 2.0, 3.0, 4.0, 5.0]]]> : tensor<1x1x5xf32>
-  %w = constant dense<[[[1.0, 10.0]]]> : tensor<1x1x2xf32>
-  // expected-warning@+1 {{the convolution gives [1, 1, 3]}}
-  %y = "xla_hlo.conv"(%x, %w) {
-    dimension_numbers = {
-      input_batch_dimension = 0, input_feature_dimension = 1, input_spatial_dimensions = dense<2> : tensor<1xi64>,
-      kernel_output_feature_dimension = 0, kernel_input_feature_dimension = 1,
-      kernel_spatial_dimensions = dense<2> : tensor<1xi64>,
-      output_batch_dimension = 0, output_feature_dimension = 1, output_spatial_dimensions = dense<2> : tensor<1xi64>},
-    window_strides = dense<2> : tensor<1xi64>, padding = dense<[[1, 0]]> : tensor<1x2xi64>,
-    batch_group_count = 1, feature_group_count = 1} : (tensor<1x1x5xf32>, tensor<1x1x2xf32>) -> tensor<1x1x2xf32>
-  return %y : tensor<1x1x2xf32>
-}

@@ -303,3 +303,20 @@ func.func @reshape_c1_changes_the_scale(%x: !fine) {
   %r = stablehlo.reshape %x : (!fine) -> !coarse
   return
 }
+
+// -----
+
+func @short_convolution() -> tensor<1x1x2xf32> {
+  %x = constant dense<[[[1.0, 2.0, 3.0, 4.0, 5.0]]]> : tensor<1x1x5xf32>
+  %w = constant dense<[[[1.0, 10.0]]]> : tensor<1x1x2xf32>
+  // expected-error@+1 {{gives tensor<1x1x3xf32>, but its result is declared as tensor<1x1x2xf32>}}
+  %y = "xla_hlo.conv"(%x, %w) {
+    dimension_numbers = {
+      input_batch_dimension = 0, input_feature_dimension = 1, input_spatial_dimensions = dense<2> : tensor<1xi64>,
+      kernel_output_feature_dimension = 0, kernel_input_feature_dimension = 1,
+      kernel_spatial_dimensions = dense<2> : tensor<1xi64>,
+      output_batch_dimension = 0, output_feature_dimension = 1, output_spatial_dimensions = dense<2> : tensor<1xi64>},
+    window_strides = dense<2> : tensor<1xi64>, padding = dense<[[1, 0]]> : tensor<1x2xi64>,
+    batch_group_count = 1, feature_group_count = 1} : (tensor<1x1x5xf32>, tensor<1x1x2xf32>) -> tensor<1x1x2xf32>
+  return %y : tensor<1x1x2xf32>
+}

@@ -10,7 +10,6 @@ from jaxlib import _hlo
 
 import hloreduce
 from hloreduce.cli.run import run
-from hloreduce.ir.diagnostics import ProgramWarning
 
 X = np.random.default_rng(0).standard_normal((5, 6)).astype(np.float32)
 
@@ -95,17 +94,27 @@ def test_a_dumped_proto_holds_the_module_in_its_first_field():
         ("multiply(s, c)", "multiply(s, m)", "error: "),
         ("f32[6]{0} bitcast", "f32[6]{0:T(8)} bitcast", "<string>:26:3: error: a bitcast of a tiled layout"),
         (HLO[400:], "", "error: "),
+        (
+            "multiply(s, c)",
+            "multiply(s, c), rounding=UP",
+            r':25:\d+: error: unexpected attribute "rounding"; .*upgrade JAX',
+        ),
+        ("multiply(s, c)", "times(s, c)", r":25:\d+: error: Unknown opcode: times; .*upgrade JAX"),
     ],
-    ids=["undefined", "shapes", "tiled", "cut off"],
+    ids=["undefined", "shapes", "tiled", "cut off", "newer attribute", "newer op"],
 )
 def test_bad_hlo_gets_a_diagnostic(old, new, message):
     with pytest.raises(hloreduce.Error, match=message):
         hloreduce.parse(HLO.replace(old, new))
 
 
-def test_a_constant_that_the_dump_leaves_out_gets_a_warning():
-    with pytest.warns(ProgramWarning, match="<string>:24:3: warning: the dump leaves this constant out"):
-        hloreduce.parse(HLO.replace("{{1, 2, 3}, {4, 5, 6}}", "{...}"))
+def test_a_constant_that_the_dump_leaves_out_is_refused_or_marked():
+    text = HLO.replace("{{1, 2, 3}, {4, 5, 6}}", "{...}")
+    with pytest.raises(hloreduce.Error, match="<string>:24:3: error: the dump leaves this constant out"):
+        hloreduce.parse(text)
+    module = hloreduce.parse(text, allow_elided=True)
+    assert "stablehlo.constant dense_resource<__elided__> : tensor<2x3xf32>" in str(module)
+    assert hloreduce.parse(str(module), allow_elided=True) == module
 
 
 CENTRED = """func.func @main(%x: tensor<?x6xf32>) -> tensor<?x6xf32> {
