@@ -5,13 +5,13 @@
 
 import importlib.metadata
 import inspect
-import json
 import operator
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from release_support import assert_same_results
 
 import hloreduce
 import hloreduce.ir
@@ -78,16 +78,6 @@ func.func @main(%x: tensor<2xf32>) -> tensor<f32> {
     : (tensor<2xf32>, tensor<f32>) -> tensor<f32>
   return %sum : tensor<f32>
 }"""
-
-
-def arguments():
-    codes = (np.arange(120) * 97 % 251).reshape(3, 40)
-    return np.float32((codes - 100) / 37), np.uint8(codes)
-
-
-def results_of(path, backend):
-    results = hloreduce.compile(hloreduce.load(path), backend=backend)(*arguments())
-    return results if isinstance(results, tuple) else (results,)
 
 
 @pytest.fixture
@@ -185,10 +175,4 @@ def test_older_spellings_of_run_in_a_flag_file(file, value, sum_file, command):
 @pytest.mark.parametrize("backend", ["tuned", "xla", "reference"])
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_printed_file_gives_the_same_results(path, backend):
-    program = path.stem.partition("_")[0]
-    expected = json.loads((HERE / "results.json").read_text())[program]
-    for actual, (dtype, values) in zip(results_of(path, backend), expected, strict=True):
-        assert str(actual.dtype) == dtype
-        # Other float sums may be bracketed anew. Their terms are below 5, and there are at most 40.
-        tolerance = 0 if program in SAME_BITS else 1e-6
-        np.testing.assert_allclose(np.asarray(actual, np.float64), values, tolerance, 10 * tolerance, strict=True)
+    assert_same_results(path, backend, SAME_BITS)
