@@ -37,6 +37,7 @@ CASE_SUITES = {
 #: Suites that make a table of their own, by the function of that name in a module of this package.
 TABLE_SUITES = {
     "applications": "applications",
+    "everyday": "applications",
     "calls": "calls",
     "exact": "exactness",
     "sharding": "sharding",
@@ -64,8 +65,8 @@ def _parse_options() -> argparse.Namespace:
     )
     add("--runs", type=int, default=1, metavar="N", help="take the median of N runs, with the engines in turn")
     add("--device", choices=["cpu", "gpu"], default="cpu")
-    add("--entry", choices=["enable", "jit"], default="enable", help="how applications get kernels (default: enable)")
-    add("--cold", action="store_true", help="do not start each application again with warm caches")
+    add("--entry", choices=["enable", "jit"], default="enable", help="how whole jobs get kernels (default: enable)")
+    add("--cold", action="store_true", help="do not start each whole job again with warm caches")
     add("--seed", type=int, default=0, help="of the random suite")
     add("--count", type=int, default=40, help="how many random cases (default: %(default)s)")
     add("--details", action="store_true", help="also report each case")

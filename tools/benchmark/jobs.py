@@ -1,69 +1,13 @@
-"""Jobs as the users of JAX's libraries write them.
-
-Each job gives a function and its arguments. The function returns a pair: what must agree between two engines, and what
-is computed but not compared, because a last bit can send it another way.
-"""
+"""Jobs that are full of reductions, as the users of JAX's libraries write them."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-JOBS = {}
-_random = np.random.default_rng(0)
+from tools.benchmark.job_parts import Jobs, below, classifier_step, normal, training_step, weights_for
 
-
-def _job(make):
-    JOBS[make.__name__] = make
-    return make
-
-
-def _normal(*shape, scale=1.0):
-    return np.float32(scale * _random.standard_normal(shape))
-
-
-def _below(count, *shape):
-    return _random.integers(count, size=shape, dtype=np.int32)
-
-
-def _weights(make, *arguments):
-    """Random weights in the shapes that `make` would give. Running it would take longer than the job."""
-
-    def fill(shape):
-        return _normal(*shape.shape, scale=0.05) + np.float32(shape.ndim == 1)
-
-    return jax.tree.map(fill, jax.eval_shape(make, jax.random.key(0), *arguments))
-
-
-def _training_step(loss, weights, *batch):
-    """One step of AdamW on clipped gradients."""
-    import optax
-
-    optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3))
-    state = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), jax.eval_shape(optimizer.init, weights))
-
-    def step(weights, state, *batch):
-        value, slopes = jax.value_and_grad(loss)(weights, *batch)
-        changes, state = optimizer.update(slopes, state, weights)
-        return (value, optax.tree.norm(slopes)), (optax.apply_updates(weights, changes), state)
-
-    return step, (weights, state, *batch)
-
-
-def _classifier_step(model, inputs, labels):
-    """`model` is a function that calls Flax's layers."""
-    import optax
-    from flax import linen
-
-    class Classifier(linen.Module):
-        @linen.compact
-        def __call__(self, inputs):
-            return model(inputs)
-
-    def loss(weights, inputs, labels):
-        return optax.softmax_cross_entropy_with_integer_labels(Classifier().apply(weights, inputs), labels).mean()
-
-    return _training_step(loss, _weights(Classifier().init, inputs), inputs, labels)
+JOBS = Jobs()
 
 
 def _markov_chain(sampler, start, length):
@@ -78,7 +22,7 @@ def _markov_chain(sampler, start, length):
     return sample, (jax.random.key(0), start)
 
 
-@_job
+@JOBS.add
 def transformer_training():
     """Four layers of width 128, on 8 sequences of 128 tokens."""
     from flax import linen
@@ -91,10 +35,10 @@ def transformer_training():
             stream = stream + linen.Dense(width)(hidden)
         return linen.Dense(4000)(linen.LayerNorm()(stream))
 
-    return _classifier_step(model, _below(4000, 8, 128), _below(4000, 8, 128))
+    return classifier_step(model, below(4000, 8, 128), below(4000, 8, 128))
 
 
-@_job
+@JOBS.add
 def cnn_training():
     """Three blocks of convolution, group norm and pooling, on 32 images of 32x32."""
     from flax import linen
@@ -105,24 +49,24 @@ def cnn_training():
             maps = linen.max_pool(linen.relu(normed), window_shape=(2, 2), strides=(2, 2))
         return linen.Dense(10)(maps.mean(axis=(1, 2)))
 
-    return _classifier_step(model, _normal(32, 32, 32, 3), _below(10, 32))
+    return classifier_step(model, normal(32, 32, 32, 3), below(10, 32))
 
 
-@_job
+@JOBS.add
 def mixture_sampling():
     """HMC on five Gaussians and 20,000 points. Its paths have a fixed length, so both engines do the same work."""
     import blackjax
 
-    points = _normal(20000, 1)
+    points = normal(20000, 1)
 
     def log_density(position):
         logits, means = jnp.split(position, 2)
         return jax.nn.logsumexp(jax.nn.log_softmax(logits) - 0.5 * (points - means) ** 2, axis=1).sum()
 
-    return _markov_chain(blackjax.hmc(log_density, 1e-3, np.ones(10, np.float32), 10), _normal(10), 3)
+    return _markov_chain(blackjax.hmc(log_density, 1e-3, np.ones(10, np.float32), 10), normal(10), 3)
 
 
-@_job
+@JOBS.add
 def eight_schools():
     """500 draws of NUTS on Rubin's data: a long loop over ten numbers."""
     import blackjax
@@ -136,7 +80,7 @@ def eight_schools():
     return _markov_chain(blackjax.nuts(log_density, 0.2, np.ones(10, np.float32)), np.zeros(10, np.float32), 500)
 
 
-@_job
+@JOBS.add
 def viterbi():
     """The likeliest path through 8 states in 20,000 steps."""
 
@@ -148,10 +92,10 @@ def viterbi():
         scores, parents = lax.scan(forward, emissions[0], emissions[1:])
         return lax.scan(lambda state, parent: (parent[state], state), scores.argmax(), parents, reverse=True), ()
 
-    return likeliest_path, (_normal(8, 8), _normal(20000, 8))
+    return likeliest_path, (normal(8, 8), normal(20000, 8))
 
 
-@_job
+@JOBS.add
 def sinkhorn():
     """20 iterations of optimal transport between 1500 and 1200 points."""
     from ott.geometry.pointcloud import PointCloud
@@ -160,10 +104,10 @@ def sinkhorn():
     def cost(sources, targets):
         return solve(PointCloud(sources, targets, epsilon=0.5), min_iterations=20, max_iterations=20).reg_ot_cost, ()
 
-    return cost, (_normal(1500, 3), _normal(1200, 3))
+    return cost, (normal(1500, 3), normal(1200, 3))
 
 
-@_job
+@JOBS.add
 def graph_attention():
     """A training step of two layers, on 10,000 nodes and 150,000 edges."""
     import jraph
@@ -177,11 +121,11 @@ def graph_attention():
         return jnp.mean(features**2)
 
     shapes = {"projection": (32, 32), "source": (32,), "target": (32,)}
-    layers = [{name: _normal(*shape, scale=1 / 6) for name, shape in shapes.items()} for _ in range(2)]
-    return _training_step(loss, layers, _normal(10000, 32), *_below(10000, 2, 150000))
+    layers = [{name: normal(*shape, scale=1 / 6) for name, shape in shapes.items()} for _ in range(2)]
+    return training_step(loss, layers, normal(10000, 32), *below(10000, 2, 150000))
 
 
-@_job
+@JOBS.add
 def token_sampling():
     """Top-k, then nucleus sampling, for 16 sequences and 128,256 tokens."""
 
@@ -192,10 +136,10 @@ def token_sampling():
         choices = jax.random.categorical(key, jnp.where(is_in_nucleus, scores, -jnp.inf))
         return (candidates[jnp.arange(len(choices)), choices], jax.nn.logsumexp(logits, axis=1)), ()
 
-    return next_tokens, (jax.random.key(0), _normal(16, 128256))
+    return next_tokens, (jax.random.key(0), normal(16, 128256))
 
 
-@_job
+@JOBS.add
 def trading_signals():
     """Drawdown, distance from the yearly high and the daily median, for 500 assets over 2500 days."""
 
@@ -208,10 +152,10 @@ def trading_signals():
         below_high = (trailing(lax.max, -jnp.inf, levels, 250) - levels) / volatility
         return (jnp.max(lax.cummax(levels) - levels, axis=0), below_high, jnp.median(returns, axis=1)), ()
 
-    return indicators, (_normal(2500, 500, scale=0.01),)
+    return indicators, (normal(2500, 500, scale=0.01),)
 
 
-@_job
+@JOBS.add
 def oscillators():
     """Kuramoto's model of 500 coupled phases, in ten steps of a Runge-Kutta solver."""
     import diffrax
@@ -223,10 +167,10 @@ def oscillators():
         term, solver = diffrax.ODETerm(velocity), diffrax.Tsit5()
         return diffrax.diffeqsolve(term, solver, t0=0, t1=1, dt0=0.1, y0=phases, args=frequencies).ys, ()
 
-    return final_phases, (_normal(500), _normal(500))
+    return final_phases, (normal(500), normal(500))
 
 
-@_job
+@JOBS.add
 def recurrent_training():
     """A training step of Equinox's GRU with a layer norm, on 32 sequences of 100 steps."""
     import equinox
@@ -243,10 +187,10 @@ def recurrent_training():
 
         return jax.vmap(surprise)(sequences, labels).mean()
 
-    return _training_step(loss, _weights(make), _normal(32, 100, 16), _below(10, 32))
+    return training_step(loss, weights_for(make), normal(32, 100, 16), below(10, 32))
 
 
-@_job
+@JOBS.add
 def variational_regression():
     """20 steps of NumPyro's SVI on a regression with five classes, 20,000 rows and 20 features."""
     import numpyro
@@ -262,16 +206,16 @@ def variational_regression():
         state, losses = lax.scan(lambda state, _: svi.update(state, *rows), svi.init(key, *rows), length=20)
         return losses, svi.get_params(state)
 
-    return fit, (jax.random.key(0), _normal(20000, 20), _below(5, 20000))
+    return fit, (jax.random.key(0), normal(20000, 20), below(5, 20000))
 
 
-@_job
+@JOBS.add
 def optimizer_of_400_arrays():
     """One update by Optax's LAMB, which takes two norms of each array."""
     import optax
 
     shapes = [(128, 128), (128,), (128, 512), (512,), (3, 3, 32, 32)] * 80
-    weights, slopes = ([_normal(*shape) for shape in shapes] for _ in range(2))
+    weights, slopes = ([normal(*shape) for shape in shapes] for _ in range(2))
     optimizer = optax.lamb(1e-3)
     state = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), jax.eval_shape(optimizer.init, weights))
 
@@ -282,7 +226,7 @@ def optimizer_of_400_arrays():
     return update, (weights, slopes, state)
 
 
-@_job
+@JOBS.add
 def k_means():
     """Ten rounds of Lloyd's algorithm on 50,000 points in 16 dimensions, with 32 centres."""
 
@@ -295,4 +239,4 @@ def k_means():
         centres, spreads = lax.scan(improve, centres, length=10)
         return spreads, centres
 
-    return cluster, (_normal(50000, 16), _normal(32, 16))
+    return cluster, (normal(50000, 16), normal(32, 16))

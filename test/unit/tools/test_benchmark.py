@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[3]
 sys.path.insert(0, str(ROOT))
 
-from tools.benchmark import cases, data, family, report  # noqa: E402
+from tools.benchmark import applications, cases, data, family, report  # noqa: E402
 
 
 def test_the_standard_suite_has_64_cases():
@@ -71,6 +71,14 @@ def test_figures_are_geometric_means_of_medians():
     assert "| sums | 2 | 2.00 | 2.00 | 9.80 | 8.00 |" in text
     assert "| Speed-up over the best peer of each case | 4.00 |" in text
     assert "- NumPy, second: wrong result" in text
+
+
+def test_whole_jobs_have_a_median_beside_their_mean():
+    assert list(applications.summary([(0.5, 1), (1, 8), (16, 1)])) == [
+        ["**Geometric mean**", "", "", "2.00", "2.00"],
+        ["**Median**", "", "", "1.00", "1.00"],
+        ["Worst", "", "", "0.50", "8.00"],
+    ]
 
 
 def test_a_run_reports_a_missing_peer_and_saves_its_results(tmp_path):
