@@ -14,6 +14,8 @@ from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.passes.form.argmax import form_argmax
 from hloreduce.passes.form.attention import leave_attention
 from hloreduce.passes.form.check_reductions import check_reductions
+from hloreduce.passes.form.exact_exports import restore_exports
+from hloreduce.passes.form.exact_spellings import respell_sums
 from hloreduce.passes.form.exact_sums import exact_sums
 from hloreduce.passes.form.form_reductions import expand_named, form_reductions
 from hloreduce.passes.form.form_windows import form_windows
@@ -53,7 +55,8 @@ class Pipeline:
 
 def _exact_sums(module: Module) -> Module:
     # Producers are fused first, or the two ways to the sum would share their terms through a temporary.
-    return exact_sums(fuse_producers(form_segments(form_reductions(expand_named(module), exact=True), exact=True)))
+    module = form_reductions(respell_sums(expand_named(module)), exact=True)
+    return exact_sums(fuse_producers(form_segments(module, exact=True)))
 
 
 def _one_pass(module: Module) -> Module:
@@ -70,6 +73,7 @@ PASSES = {
     "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
     "leave-plain": Pass(leave_plain, "leave to XLA each reduction that keeps the promises on a GPU as it is written"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
+    "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
     "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
     "form-windows": Pass(form_windows, "turn scans and sliding windows into reductions whose points share their work"),
     "form-exact-windows": Pass(partial(form_windows, exact=True), "the same, with sums that exact-sums can take"),
@@ -112,6 +116,7 @@ FOR_CPU_KERNELS = (
     "fuse-gathers",
 )
 _EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
+_NEVER_EXACT = "leave-windows", "form-pooling"
 _FUSED = (
     *_FRONT,
     "form-selection",
@@ -143,4 +148,6 @@ PIPELINES = {
 def pipeline(name: str, *, exact: bool = False) -> tuple[str, ...]:
     """The passes of a pipeline. With `exact`, `exact-sums` forms the reductions, and no window is left to XLA."""
     names = PIPELINES[name].passes
-    return tuple(_EXACT.get(each, each) for each in names if each != "leave-windows") if exact else names
+    if not exact:
+        return names
+    return "restore-exports", *(_EXACT.get(each, each) for each in names if each not in _NEVER_EXACT)

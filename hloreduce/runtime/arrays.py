@@ -6,13 +6,15 @@ import importlib
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hloreduce.ir.diagnostics import Error, suggestion
 
 BACKENDS = ("tuned", "xla", "reference")
+
+_Results = TypeVar("_Results")
 
 _DLPACK_HOST = (1, 3)  # plain and pinned memory
 
@@ -84,11 +86,12 @@ def _borrow(value: Any) -> Any:
     return array
 
 
-def wait_if_lent(arguments: Sequence[Any], results: Any) -> Any:
+def wait_if_lent(arguments: Sequence[Any], results: _Results) -> _Results:
     """`results`, once JAX has stopped reading any of the `arguments` that their owner can write to."""
     for array in arguments:
         if isinstance(array, np.ndarray) or id(array) in _lent:
-            return sys.modules["jax"].block_until_ready(results)
+            sys.modules["jax"].block_until_ready(results)
+            break
     return results
 
 

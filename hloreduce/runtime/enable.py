@@ -4,38 +4,81 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections import Counter
+from typing import NamedTuple
 
 from hloreduce.ir.diagnostics import Error
 from hloreduce.runtime import mode
 from hloreduce.runtime.arrays import load_jax
 
-_switching = threading.Lock()
+
+class _Options(NamedTuple):
+    exact: bool
+    explain: bool
+
+
+class _Block(contextlib.AbstractContextManager[None]):
+    """A call of `enable`. Entering it ties its options to the `with` statement, in whichever order those end."""
+
+    def __init__(self, options: _Options) -> None:
+        self.options, self.thread, self._is_standing = options, threading.get_ident(), True
+
+    def __enter__(self) -> None:
+        with mode.lock:
+            if self._is_standing and _standing[self.options]:
+                _standing[self.options] -= 1
+            self.thread, self._is_standing = threading.get_ident(), False
+            _open.append(self)
+            _switch()
+
+    def __exit__(self, *_: object) -> None:
+        with mode.lock:
+            if self in _open:
+                _open.remove(self)
+            _switch()
+
+
+#: The calls of `enable` that hold until `disable`, and those that hold until the end of a `with` statement.
+_standing: Counter[_Options] = Counter()
+_open: list[_Block] = []
 
 
 def enable(*, exact: bool = False, explain: bool = False) -> contextlib.AbstractContextManager[object]:
     """Compile the reductions of every program that JAX runs on one CPU device, in all threads, from now on.
 
     With `exact`, every float sum is the true sum, rounded once. With `explain`, each compilation says on stderr how
-    its reductions run. Used in a `with` statement, it ends by putting back what held before.
+    its reductions run. It lasts until `disable` or, in a `with` statement, until that ends. Where calls overlap, an
+    option holds while any of them asks for it.
     """
     jax = load_jax()
-    from hloreduce.runtime.jax import hook, internals
+    from hloreduce.runtime.jax import ahead_of_time, hook, internals
 
-    undo = contextlib.ExitStack()
     if problem := internals.problem():
         if exact:
             raise Error(f"{problem}, so its sums cannot be made exact")
-        return undo
-    with _switching:
+        return contextlib.nullcontext()
+    options = _Options(bool(exact), bool(explain))
+    with mode.lock:
         if mode.context is None:
             internals.wrap_compile(hook.compile_program)
+            ahead_of_time.keep_sources()
             mode.context = jax.make_user_context(mode.Mode())
-        undo.callback(mode.context.set_global, mode.current())
-        mode.context.set_global(mode.Mode(True, bool(exact), bool(explain)))
-    return undo
+        if exact:
+            ahead_of_time.follow_the_mode()
+        _standing[options] += 1
+        _switch()
+    return _Block(options)
 
 
 def disable() -> None:
-    """Undo `enable`. Functions under `hloreduce.jit` keep their kernels."""
-    if mode.context is not None:
-        mode.context.set_global(mode.Mode())
+    """Undo `enable`, but for the `with` statements of other threads. Functions under `jit` keep their kernels."""
+    with mode.lock:
+        _standing.clear()
+        _open[:] = [block for block in _open if block.thread != threading.get_ident()]
+        if mode.context is not None:
+            _switch()
+
+
+def _switch() -> None:
+    asked = [*+_standing, *(block.options for block in _open)]
+    mode.switch(bool(asked), any(each.exact for each in asked), any(each.explain for each in asked))

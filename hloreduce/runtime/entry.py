@@ -15,7 +15,7 @@ from hloreduce.syntax.tuples import tensor_types
 _HOST_OPS = ("stablehlo.infeed", "stablehlo.outfeed", "stablehlo.send", "stablehlo.recv")
 _SHAPE_OPS = frozenset(
     f"stablehlo.dynamic_{name}" for name in ("iota", "reshape", "broadcast_in_dim", "pad", "gather", "conv")
-) | {"stablehlo.real_dynamic_slice", "shape_assertion"}
+) | {"stablehlo.real_dynamic_slice", "stablehlo.dynamic_reduce_window", "shape_assertion"}
 
 
 class Entry(NamedTuple):

@@ -13,9 +13,10 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.symbols import entry_function, isolate
 from hloreduce.ir.types import DYNAMIC, ELEMENT_OF_DTYPE, Array, Kind, TensorType, TupleType, Type
+from hloreduce.passes.form.exact_exports import restore_exports
 from hloreduce.passes.prepare.signature import module_of_op
 from hloreduce.reference.verdicts import require_check
-from hloreduce.runtime import entry
+from hloreduce.runtime import entry, mode
 from hloreduce.runtime.arrays import as_array, check_backend, find_device, is_jax, is_tracer, load_jax
 
 if TYPE_CHECKING:
@@ -192,9 +193,9 @@ class _Interpreter:
 
     def run(self, arguments: Sequence[Any]) -> list[Array]:
         name, arrays = entry_function(self.module).name, self.place(arguments)
-        results = reference.run(
-            self.module, name, arrays, foreign=self._evaluate, on_check=require_check, exact=self._exact
-        )
+        exact = self._exact or mode.current().exact
+        module = restore_exports(self.module) if exact else self.module
+        results = reference.run(module, name, arrays, foreign=self._evaluate, on_check=require_check, exact=exact)
         # A result may be a view of an argument, which the caller can still change.
         return [each.copy() if any(np.may_share_memory(each, array) for array in arrays) else each for each in results]
 

@@ -21,11 +21,13 @@ from hloreduce.ir.rewrite import Rewriter, prune, rewrite
 from hloreduce.ir.types import I1, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import simple_monoid
+from hloreduce.passes.form.exact_spellings import refuse_other_sums
 from hloreduce.passes.form.exact_stages import StageBuilder, Sum, find_sums
 
 
 def exact_sums(module: Module) -> Module:
     """Make every float sum exact, and refuse any other reduction whose result depends on where it rounds."""
+    refuse_other_sums(module)
     return rewrite(module, _make_exact)
 
 

@@ -103,7 +103,7 @@ def _form(b: Rewriter, op: Op, wanted: Sequence[range]) -> Sequence[Value] | Non
         slides = [replace(s, extent=n, low=s.low + low) for s, n, low in zip(slides, operand.shape, lows, strict=True)]
         wanted = [range(each.start - low, each.stop - low) for each, low in zip(wanted, lows, strict=True)]
     axes = list(map(_Axis, slides, wanted))
-    chosen = _choose(b, select, operand, filler, [axis.visited for axis in axes])
+    chosen = choose(b, select, operand, filler, [axis.visited for axis in axes])
     lows = [-axis.near.start for axis in axes]
     highs = [after - before - low for after, before, low in zip(chosen.shape, source.shape, lows, strict=True)]
     source = pad(b, source, b.literal(identity_of("add", source.element)), lows, highs)
@@ -122,7 +122,7 @@ def _before_pad(b: Rewriter, operand: Value, wanted: Sequence[range]) -> tuple[V
     return (op.operands[0], filler, lows) if filler and is_inside else None
 
 
-def _choose(builder: Builder, select: Region, operand: Value, filler: Dense | None, slides: Sequence[Slide]) -> Value:
+def choose(builder: Builder, select: Region, operand: Value, filler: Dense | None, slides: Sequence[Slide]) -> Value:
     """The index of each window's choice. The padding holds `filler`, or without one is passed over."""
     view, counter = View.row_major(operand.shape), I32 if operand.tensor.size < 2**30 else I64
 

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.symbols import entry_function, unused_name
 from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType
+from hloreduce.passes.form.exact_exports import WRITTEN, written_text
 from hloreduce.passes.prepare.signature import calls_lapack
 from hloreduce.runtime.jax import internals
 
@@ -52,12 +53,24 @@ def parse(text: str, written: Module) -> Any:
     return parsed
 
 
-def merge(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
-    """Move the functions of a rewritten `module` into JAX's, and return what was its `main`."""
-    for op in () if internals.site(ctx).is_export else module.body.operations:
+def merge(ctx: mlir.LoweringRuleContext, module: Any, exact: bool, written: Callable[[], Module] | None) -> Any:
+    """Move the functions of `module` into JAX's, and return what was its `main`. We made it of `written`, if given.
+
+    An export may get kernels where it is called, unless its sums are exact: those must stay as they are.
+    """
+    is_export = internals.site(ctx).is_export
+    for op in module.body.operations if exact or not is_export else ():
         if op.operation.name == "func.func":
             op.attributes[REWRITTEN] = ir.BoolAttr.get(True)
-    return internals.merge(ctx, module)
+    main = internals.merge(ctx, module)
+    if is_export and written is not None:
+        main.attributes[WRITTEN] = ir.StringAttr.get(written_text(written()))
+        main.attributes["no_inline"] = ir.UnitAttr.get()  # or JAX would lose both attributes as it works out shapes
+    return main
+
+
+def has_rewritten(module: Any) -> bool:
+    return any(REWRITTEN in op.attributes for op in module.body.operations)
 
 
 def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:

@@ -9,28 +9,34 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from hloreduce.ir.diagnostics import Error, format_diagnostic, warn
+from hloreduce.ir.indexing import SCATTER
+from hloreduce.passes.form.exact_spellings import ADDITIONS, ALL_REDUCE, HIDDEN_SUMS, REDUCE_SCATTER
 from hloreduce.placement import Target
 from hloreduce.placement.costs import REDUCTIONS
 from hloreduce.runtime import mode
 from hloreduce.runtime.jax import embed, reading, rewriting
 
-_SUMS = (*REDUCTIONS, "stablehlo.scatter", "stablehlo.all_reduce", "stablehlo.reduce_scatter")
+#: Ends the name of each program that is compiled under `exact=True`, so that a saved executable shows it.
+EXACT_SUFFIX = ".hloreduce.exact"
+
+_SUMS = (*REDUCTIONS, SCATTER, ALL_REDUCE, REDUCE_SCATTER, *HIDDEN_SUMS)
 
 
 def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, devices: int) -> Any:
     """The executable of `module`, which JAX keeps and so must stay as it is."""
-    enabled, exact, _ = mode.current()
+    enabled, exact, *_ = mode.for_compiling()
     if not enabled:
         return compile_(module)
+    if exact:
+        compile_ = functools.partial(_compile_as_exact, compile_)
     if platform != "cpu" or devices > 1:
         where = "for several devices" if devices > 1 else f"for a {platform.upper()}"
         reason = f"it is {where}, where only hloreduce.jit compiles reductions"
     else:
         try:
             source = reading.Lowered(module)
-            rewritten = source.parse(rewriting.rewrite(source, Target(exact=exact))) if source.reduces else None
-            if rewritten is not None:
-                return compile_(rewritten)
+            if source.reduces or (exact and adds_floats(module)):
+                return compile_(source.parse(rewriting.rewrite(source, Target(exact=exact))))
         except Exception as error:  # a program that runs without us must run with us
             if isinstance(error, Warning) or (exact and type(error) is Error):
                 raise
@@ -39,16 +45,25 @@ def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, 
         else:
             return compile_(module)
 
-    found = _reductions(module)
-    if exact and any(map(_adds_floats, found)):
+    if exact and adds_floats(module):
         raise Error(f"the float sums of this program cannot be made exact: {reason}", embed.caller())
     executable = compile_(module)  # first, since a program that XLA refuses too needs no word from us
-    named = [op for op in found if op.name in REDUCTIONS]
+    named = [op for op in _reductions(module) if op.name in REDUCTIONS]
     if named:
         _warn_once(f"a program goes to XLA as it is: {reason}")
         places = (reading.first_place(str(op.location)) or embed.caller() for op in named)
         rewriting.report([format_diagnostic("remark", f"xla: {reason}", place) for place in places])
     return executable
+
+
+def _compile_as_exact(compile_: Callable[[Any], Any], module: Any) -> Any:
+    attributes = module.operation.attributes
+    name = attributes["sym_name"]
+    attributes["sym_name"] = ir.StringAttr.get(name.value.removesuffix(EXACT_SUFFIX) + EXACT_SUFFIX, module.context)
+    try:
+        return compile_(module)
+    finally:
+        attributes["sym_name"] = name
 
 
 @functools.cache
@@ -61,6 +76,12 @@ def _reductions(module: Any) -> list[Any]:
     return [op for function in functions for op in reading.walk(function) if op.name in _SUMS]
 
 
-def _adds_floats(reduction: Any) -> bool:
-    sums = (op for op in reading.walk(reduction) if op.name == "stablehlo.add")
-    return any(isinstance(op.result.type.element_type, ir.FloatType | ir.ComplexType) for op in sums)
+def adds_floats(module: Any) -> bool:
+    """Whether an MLIR module may hold a float sum that we have not rewritten."""
+    additions = (
+        op
+        for reduction in _reductions(module)
+        for op in (reduction, *reading.walk(reduction))
+        if op.name in ADDITIONS + HIDDEN_SUMS
+    )
+    return any(isinstance(op.results[0].type.element_type, ir.FloatType | ir.ComplexType) for op in additions)

@@ -26,7 +26,9 @@ ASSUMPTIONS: dict[str, dict[str, str]] = {
     },
     "a rule can lower into a module of its own": {
         "jax.interpreters.mlir:ModuleContext": "module ip symbol_table lowering_cache cached_primitive_lowerings",
-        "jax.interpreters.mlir:LoweringRuleContext": "module_context tokens_in tokens_out const_lowering avals_in",
+        "jax.interpreters.mlir:LoweringRuleContext": (
+            "module_context tokens_in tokens_out const_lowering avals_in dim_var_values"
+        ),
         "jax.interpreters.mlir:TokenSet.effects": "",
         "jax.interpreters.mlir:aval_to_ir_type": "ctx aval",
     },
@@ -35,10 +37,17 @@ ASSUMPTIONS: dict[str, dict[str, str]] = {
         "jax.interpreters.mlir:ShardingContext": "num_devices device_assignment",
         "jax.interpreters.mlir:SPMDAxisContext": "mesh manual_axes",
         "jax.interpreters.mlir:LoweringParameters": "for_export",
+        "jax._src.interpreters.mlir:refine_polymorphic_shapes": "module",
+        "jax._src.interpreters.mlir:module_to_bytecode": "module",
     },
     "a sharding can be given as a table of devices": {"jaxlib.xla_client:OpSharding.tile_assignment_devices": ""},
     "every program is compiled through one function": {
         "jax._src.compiler:compile_or_get_cached": "backend computation executable_devices"
+    },
+    "a program is lowered and compiled ahead of time by the methods of its stages": {
+        "jax._src.stages:Traced.lower": "",
+        "jax._src.stages:Lowered.compile": "compiler_options",
+        "jax._src.stages:Compiled.__call__": "",
     },
     "an executable is serialized as a persistent id of pickle": {
         "jax.experimental.serialize_executable:_JaxPjrtPickler.persistent_id": "obj"
@@ -92,7 +101,7 @@ def site(ctx: mlir.LoweringRuleContext) -> Site:
     return Site(
         platforms,
         outer.lowering_parameters.for_export,
-        bool(outer.shape_poly_state.dim_vars),
+        len(outer.shape_poly_state.dim_vars) > (len(outer.platforms) > 1),  # one says which of several platforms runs
         isinstance(axes, mlir.SPMDAxisContext) and set(axes.manual_axes) != set(axes.mesh.axis_names),
         axes.num_devices if isinstance(axes, mlir.ShardingContext) else 1,
     )
@@ -123,22 +132,40 @@ def types_of(ctx: mlir.LoweringRuleContext, avals: Sequence[Any]) -> list[Any]:
 def lower_apart(ctx: mlir.LoweringRuleContext, rule: Rule, module: Any) -> None:
     """Have `rule` lower into the function `main` of an empty `module`, as it would into the one being built.
 
-    The function takes and returns a token for each ordered effect, before the arrays.
+    The function takes and returns a token for each ordered effect, before the arrays. In a program for several
+    platforms, its last argument says which one runs.
     """
     fresh = dict.fromkeys(("ip", "symbol_table", "lowering_cache", "cached_primitive_lowerings"))
     inner, effects = ctx.module_context.replace(module=module, **fresh), list(ctx.tokens_in.effects())
     types = [ctx.tokens_in.get(effect).type for effect in effects] + types_of(ctx, ctx.avals_in)
+    count = len(types)
+    types += [value.type for value in ctx.dim_var_values]
     main: Any = func.FuncOp("main", ir.FunctionType.get(types, []), ip=inner.ip)
     inner.symbol_table.insert(main)
     block = main.add_entry_block()
     arguments = list(block.arguments)
     tokens = mlir.TokenSet(dict(zip(effects, arguments, strict=False)))
     with ir.InsertionPoint(block):
-        apart = ctx.replace(module_context=inner, tokens_in=tokens, tokens_out=None, const_lowering={})
-        arrays = rule(apart, *arguments[len(effects) :])
+        apart = ctx.replace(
+            module_context=inner, tokens_in=tokens, tokens_out=None, const_lowering={}, dim_var_values=arguments[count:]
+        )
+        arrays = rule(apart, *arguments[len(effects) : count])
         results = [*(apart.tokens_out.get(effect) for effect in effects), *jax.tree.leaves(list(arrays))]
         func.return_(results)
     main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, [value.type for value in results]))
+
+
+def platform_index(ctx: mlir.LoweringRuleContext) -> list[Any]:
+    """The last argument for a function from `lower_apart`, if it has one."""
+    return list(ctx.dim_var_values)
+
+
+def refined(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
+    """`module` with static shapes, if it calls an export with symbolic ones. JAX would work them out only later."""
+    if not ctx.module_context.shape_poly_state.uses_dim_vars or ctx.dim_var_values:
+        return module
+    static = _find("jax._src.interpreters.mlir:refine_polymorphic_shapes")(module)
+    return ir.Module.parse(_find("jax._src.interpreters.mlir:module_to_bytecode")(static), module.context)
 
 
 def merge(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
@@ -178,13 +205,31 @@ def tile_assignment(layout: Any) -> Any:
     return proto
 
 
-# Three steps of JAX's that we wrap. Each wrapper is given the step itself, and calls it for whatever is not ours.
+# The steps of JAX's that we wrap. Each wrapper is given the step itself, and calls it for whatever is not ours.
 
 
 def wrap_nested_jit(wrapper: Rule) -> None:
     """`wrapper(rule, ctx, *arguments, name=..., jaxpr=..., ...)` lowers each `jit` inside another."""
     rule = functools.partial(wrapper, _find("jax._src.pjit:_pjit_lowering"))
     mlir.register_lowering(_find("jax._src.pjit:jit_p"), rule, cacheable=False)
+
+
+def wrap_eager_jit(wrapper: Rule) -> None:
+    """`wrapper(run, bind, *arguments, name=..., ...)` evaluates each `jit` of a jaxpr that JAX walks op by op."""
+    primitive = _find("jax._src.pjit:jit_p")
+    primitive.def_impl(functools.partial(wrapper, primitive.impl, primitive.bind))
+
+
+def wrap_stage(path: str, wrapper: Rule) -> None:
+    """`wrapper(method, stage, ...)` stands for a method such as "Lowered.compile"."""
+    owner, name = path.split(".")
+    plain = _find(f"jax._src.stages:{path}")
+
+    @functools.wraps(plain)
+    def wrapped(*arguments: Any, **keywords: Any) -> Any:
+        return wrapper(plain, *arguments, **keywords)
+
+    setattr(_find(f"jax._src.stages:{owner}"), name, wrapped)
 
 
 def wrap_compile(wrapper: Callable[[Callable[[Any], Any], Any, str, int], Any]) -> None:

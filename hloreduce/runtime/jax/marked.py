@@ -21,7 +21,7 @@ from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module
 from hloreduce.runtime import mode
 from hloreduce.runtime.arrays import BACKENDS
-from hloreduce.runtime.jax import embed, internals, reading, rewriting
+from hloreduce.runtime.jax import embed, hook, internals, reading, rewriting
 
 # JAX then gives an op the line that called us, as it does for its own libraries.
 jax.extend.source_info_util.register_exclusion(embed.OUR_FOLDER)
@@ -78,6 +78,15 @@ def install(split: Callable[..., Any]) -> None:
     """Take over the lowering of marked functions. `split(ctx, backend, builder, reduction)` shards a reduction."""
     if not internals.problem():
         internals.wrap_nested_jit(functools.partial(_lower, split))
+        internals.wrap_eager_jit(_evaluate)
+
+
+def _evaluate(run: Callable[..., Any], bind: Callable[..., Any], *arguments: Any, **given: Any) -> Any:
+    """An exact part must be lowered inside another `jit`, even as a backward pass under `disable_jit`."""
+    if not _MARKS.get(given["name"], ("", False))[1]:
+        return run(*arguments, **given)
+    with jax.disable_jit(False):
+        return jax.jit(functools.partial(bind, **given))(*arguments)
 
 
 def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, *arguments: Any, **given: Any) -> Any:
@@ -85,7 +94,7 @@ def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, 
     if given["name"] not in _MARKS:
         return rule(ctx, *arguments, **given)
     (backend, exact), host = _MARKS[given["name"]], host_of(ctx)
-    exact = exact or mode.current().exact
+    exact = exact or mode.for_compiling().exact
     if host is not None and (host.exact or not exact):
         return rule(ctx, *arguments, **given)
     if internals.site(ctx).has_symbolic_shapes:
@@ -101,16 +110,18 @@ def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, 
             internals.lower_apart(ctx, functools.partial(rule, **given), host.module)
         finally:
             _host.reset(token)
-        module, source = host.module, reading.Lowered(host.module, host.guests)
+        module, written = internals.refined(ctx, host.module), None
+        source = reading.Lowered(module, host.guests)
         try:
-            if source.reduces:
+            if source.reduces or (exact and hook.adds_floats(module)):
                 module = source.parse(rewriting.rewrite(source, target, functools.partial(split, ctx, target.backend)))
+                written = source.written
         except reading.Unreadable as error:
             _give_way(error.message, exact)
             # Once more, so that no placeholder stands for the programs of ours inside it.
             internals.lower_apart(ctx, functools.partial(rule, **given), module := ir.Module.create())
-        internals.memo(ctx)[key] = embed.merge(ctx, module)
-    return internals.call(ctx, internals.memo(ctx)[key], arguments)
+        internals.memo(ctx)[key] = embed.merge(ctx, module, exact, written)
+    return internals.call(ctx, internals.memo(ctx)[key], [*arguments, *internals.platform_index(ctx)])
 
 
 def _refuse_exact(obstacle: str, exact: bool) -> None:

@@ -24,7 +24,7 @@ from hloreduce.ir.types import Kind
 from hloreduce.placement import Target
 from hloreduce.runtime import entry, mode, unaligned
 from hloreduce.runtime.arrays import is_tracer
-from hloreduce.runtime.jax import embed, internals, marked, partitioning, reading, rewriting
+from hloreduce.runtime.jax import ahead_of_time, embed, internals, marked, partitioning, reading, rewriting
 from hloreduce.runtime.jax.avals import result_avals
 from hloreduce.syntax.tuples import tensor_types
 
@@ -159,7 +159,7 @@ def _jit(program: Callee) -> Flat:
 
 def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Callee, **_: Any) -> Any:
     host = marked.host_of(ctx)
-    exact = program.exact or mode.current().exact or (host is not None and host.exact)
+    exact = program.exact or mode.for_compiling().exact or (host is not None and host.exact)
     if host is not None:
         # A program inside another becomes a part of it, so that the passes see it once and can fuse across its edge.
         guest = program.lowered(Target(exact=True)) if exact and not host.exact else program.module
@@ -175,7 +175,8 @@ def _lower(ctx: mlir.LoweringRuleContext, *arguments: Any, program: Callee, **_:
 
     target = rewriting.target_at(ctx, program.backend if host is None else host.backend, exact)
     text = rewriting.rewrite(program, target, functools.partial(_split, ctx, target.backend))
-    return internals.call(ctx, embed.merge(ctx, embed.parse(text, program.module)), arguments)
+    function = embed.merge(ctx, embed.parse(text, program.module), exact, lambda: program.module)
+    return internals.call(ctx, function, arguments)
 
 
 def mark(fn: Callable[..., Any], backend: str, exact: bool, **statics: Any) -> Callable[..., Any]:
@@ -267,6 +268,7 @@ def _of_chosen(function: Flat, arguments: Sequence[Any], choice: Sequence[bool])
     return restricted
 
 
+ahead_of_time.keep_sources()
 call_p.def_impl(_evaluate)
 call_p.def_abstract_eval(lambda *_, program, results: results)
 internals.define(call_p, _lower, _batch)

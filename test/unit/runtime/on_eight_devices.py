@@ -123,6 +123,18 @@ def test_a_body_that_is_not_associative_is_still_a_left_fold(spec, rows, most):
         assert run(hloreduce.jit(function), shard(x, *spec), most=most).item() == expected
 
 
+def test_collective_sums_are_exact():
+    mesh = jax.sharding.Mesh(np.array(DEVICES), "all")
+    x = np.outer([1e30, 1, -1e30, 2, 1e20, 0, -1e20, 4], 2.0 ** np.arange(8)).astype(np.float32)
+
+    @functools.partial(jax.shard_map, mesh=mesh, in_specs=jax.P("all"), out_specs=(jax.P(), jax.P("all")))
+    def sums(row):
+        return jax.lax.psum(row[0], "all"), jax.lax.psum_scatter(row[0], "all", tiled=True)
+
+    for result in hloreduce.jit(sums, exact=True)(x):
+        assert result.tolist() == [7 * 2**n for n in range(8)]
+
+
 def test_exact_sums_have_the_same_bits_on_any_number_of_devices():
     rng = np.random.default_rng(2)
     half = (rng.standard_normal((2, 4096)) * 2.0 ** rng.integers(-60, 60, (2, 4096))).astype(np.float32)
