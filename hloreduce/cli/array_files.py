@@ -1,30 +1,31 @@
-"""The tensors that `--input`, `--expected_output` and `--output` name: spelt out, or in `.npy` or raw files."""
+"""The tensors that `--input`, `--expected_output` and `--output` name: spelt out, or in files."""
 
 from __future__ import annotations
 
-import io
-import math
+import itertools
 import os
+import re
 import shutil
-import tokenize
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from hloreduce.cli import values
-from hloreduce.cli.common import Contents, write_files
-from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.limits import check_tensor
-from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, I1, Array, TensorType, Type
+from hloreduce.cli import tensor_formats, values
+from hloreduce.cli.common import Contents, report, write_files
+from hloreduce.ir.diagnostics import Error, suggestion
+from hloreduce.ir.types import DYNAMIC, ELEMENT_OF_DTYPE, ELEMENT_TYPES, I1, Array, TensorType, Type
 
 IGNORED = "(ignored)"
+#: A file of named arrays, and perhaps one of the names.
+ARCHIVE = re.compile(r"[@+*](.*?\.(?:npz|safetensors))(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_NAMES_SHOWN = 8
 
 
 def read_arrays(flag: str, texts: Sequence[str], declared: Sequence[Type]) -> list[Array | None]:
-    """The tensors that the uses of `flag` give, with None for `(ignored)`. Files are mapped, not read.
+    """The tensors that the uses of `flag` give, with None for `(ignored)`.
 
     `declared` are the types of the signature, for the values that do not say their own.
     """
@@ -39,10 +40,12 @@ def read_arrays(flag: str, texts: Sequence[str], declared: Sequence[Type]) -> li
         try:
             if text == IGNORED and flag != "--input":
                 arrays.append(None)
+            elif archive := ARCHIVE.fullmatch(text):
+                arrays += _from_archive(archive[1], archive[2], declared[len(arrays) :])
             elif text.startswith(("@", "+", "*")) and not values.is_number(text):
                 mode, path = text[0], text[1:]
                 if mode == "@" or path not in streams:
-                    streams[path] = _map_npy(path)
+                    streams[path] = tensor_formats.map_npy(path)
                 for array in streams[path]:
                     arrays.append(_with_element_type(array, declared_type()))
                     if mode != "*":
@@ -73,58 +76,48 @@ def _parse(text: str, declared: TensorType | None) -> Array:
         if (type_.element.name, wanted) == ("i8", I1):
             return values.parse_elements(elements, TensorType(type_.shape, ELEMENT_TYPES["ui8"])).astype(np.bool_)
         return values.parse_elements(elements, type_, signless=signless)
-    with _open(elements[1:]) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size != type_.nbytes:
-            raise Error(f"{values.format_type(type_)} takes {type_.nbytes} bytes, but the file has {size}")
-        return _map(file, type_.element.dtype, type_.shape, "C")
+    return tensor_formats.map_raw(elements[1:], type_)
 
 
-def _open(path: str) -> BinaryIO:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise Error("not a regular file, so it cannot be mapped")
-    return open(path, "rb")
+def _from_archive(path: str, name: str | None, declared: Sequence[Type]) -> list[Array]:
+    """The array of that name, or all of them. Each of the `declared` types takes the first that is left and fits it."""
+    is_npz = path.lower().endswith(".npz")
+    arrays = (tensor_formats.read_npz if is_npz else tensor_formats.map_safetensors)(path, name)
+    left = {key: array for key, array in arrays.items() if array is not None}
+    if not left:
+        hint = suggestion(name or "", arrays) or f"; it has {_listed(arrays) or 'none'}"
+        raise Error("the file holds no array" + (f" {values.abridge(name)}{hint}" if name is not None else ""))
+    if len(left) > len(declared):
+        counts = (
+            f"the file holds {len(left)} array{'s' * (len(left) > 1)}, and the function has room for {len(declared)}"
+        )
+        raise Error(counts + f"; name each one, as in @{path}:{next(iter(left))}" * (name is None))
+    taken: dict[str, Array] = {}
+    for type_ in declared[: len(left)]:
+        assert isinstance(type_, TensorType)
+        fitting = (key for key, array in left.items() if _fits(array, type_))
+        if (key := next(fitting, None)) is None:
+            raise Error(
+                f"no array is a {type_}; left are {_listed(f'{k} ({x.dtype}{list(x.shape)})' for k, x in left.items())}"
+            )
+        taken[key] = _with_element_type(left.pop(key), type_)
+    if not is_npz and len(set(map(values.type_of, taken.values()))) < len(taken):
+        report(f"note: '{path}' keeps no order, so tensors of one type are taken by their names: {_listed(taken)}")
+    return list(taken.values())
 
 
-def _map(file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...], order: Literal["C", "F"]) -> Array:
-    """The array at the file's position, which moves past it."""
-    start, size = file.tell(), math.prod(shape) * dtype.itemsize
-    array = np.asarray(np.memmap(file, dtype, "r", start, shape, order)) if size else np.empty(shape, dtype)
-    if dtype == np.bool_ and array.view(np.uint8).max(initial=0) > 1:
-        raise Error("an i1 takes one byte that is 0 or 1, but the file has other bytes")
-    file.seek(start + size)
-    return array
+def _listed(names: Iterable[str]) -> str:
+    first = list(itertools.islice(names, _NAMES_SHOWN + 1))
+    return ", ".join(first[:_NAMES_SHOWN] + ["..."] * (len(first) > _NAMES_SHOWN))
 
 
-def _map_npy(path: str) -> Iterator[Array]:
-    """Each array of a file, which may hold several one after another."""
-    with _open(path) as file:
-        end = os.fstat(file.fileno()).st_size
-        while file.tell() < end:
-            try:
-                old = np.lib.format.read_magic(file) == (1, 0)
-                read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                length = file.read(2 if old else 4)
-                # NumPy saves f8E5M2 under a name that it cannot read back.
-                header = file.read(min(int.from_bytes(length, "little"), end)).replace(b"'<f1'", b"'|V1'")
-                shape, fortran, dtype = read_header(io.BytesIO(length + header))
-            except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-                hint = "raw bytes need their type, as in '2x3xf32=@file.bin'"
-                raise Error(f"not a .npy file that NumPy can read ({str(error)[:80]}); {hint}") from None
-            native = dtype if dtype.isnative else dtype.newbyteorder("=")
-            if native not in ELEMENT_OF_DTYPE and not _is_raw(dtype):
-                raise Error(f"the file holds items of type {dtype}, which are not numbers that MLIR has")
-            if any(type(size) is not int or size < 0 for size in shape):
-                raise Error(f"the file's header gives the shape {shape}")
-            check_tensor(TensorType(shape, ELEMENT_OF_DTYPE.get(native, ELEMENT_OF_DTYPE[np.dtype("u1")])))
-            size, left = math.prod(shape) * dtype.itemsize, end - file.tell()
-            if size > left:
-                raise Error(f"the file is cut off: an array of shape {shape} takes {size} bytes, but {left} are left")
-            yield _map(file, dtype, shape, "F" if fortran else "C").astype(native, copy=False)
-
-
-def _is_raw(dtype: np.dtype[Any]) -> bool:
-    return dtype in (np.dtype("V1"), np.dtype("V2"))
+def _fits(array: Array, type_: TensorType) -> bool:
+    if array.ndim != type_.rank or any(n not in (DYNAMIC, m) for n, m in zip(type_.shape, array.shape, strict=True)):
+        return False
+    try:
+        return bool(_with_element_type(array, type_).dtype == type_.element.dtype)
+    except Error:
+        return False
 
 
 def _with_element_type(array: Array, declared: TensorType | None) -> Array:
@@ -132,7 +125,7 @@ def _with_element_type(array: Array, declared: TensorType | None) -> Array:
 
     As in IREE, unsigned items may stand for signless ones.
     """
-    if not _is_raw(array.dtype):
+    if not tensor_formats.is_raw(array.dtype):
         is_signless = declared is not None and declared.element.name == f"i{8 * array.itemsize}"
         return array.view(f"i{array.itemsize}") if is_signless and array.dtype.kind == "u" else array
     if declared is None or _saved_as(declared.element.dtype) != array.dtype:

@@ -79,7 +79,9 @@ def count(text: str) -> int:
 def report(message: object) -> None:
     """Print a diagnostic on stderr, after the results that came before it."""
     sys.stdout.flush()
-    print(message, file=sys.stderr)
+    print(message, *getattr(message, "__notes__", ()), sep="\n", file=sys.stderr)
+    for other in message.others if isinstance(message, Error) else ():
+        report(other)
 
 
 def write_files(files: Mapping[str, Contents]) -> None:

@@ -13,11 +13,13 @@ from collections.abc import Mapping, Sequence
 from hloreduce import __version__, passes, syntax
 from hloreduce.cli.common import count, refuse_lost_values, report, run_main, write_files
 from hloreduce.cli.expectations import unmet_expectations
-from hloreduce.cli.plugins import load_plugin
+from hloreduce.cli.plugins import known_passes
+from hloreduce.cli.random_inputs import Draw
 from hloreduce.ir.diagnostics import Error, ProgramWarning, suggestion
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.symbols import isolate
-from hloreduce.passes.manager import resolve, run_steps
+from hloreduce.passes.manager import passes_of, resolve, run_steps
+from hloreduce.passes.options import options_of
 from hloreduce.passes.pipelines import Pass
 from hloreduce.syntax.files import file_name
 from hloreduce.syntax.printer import elide_constants
@@ -32,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hloreduce-opt",
-        usage="%(prog)s [FILE] [--PASS]... [--pass-pipeline=A,B] [OPTION]... [-o FILE]",
+        usage="%(prog)s [FILE] [--PASS[=OPTIONS]]... [--pass-pipeline=A,B] [OPTION]... [-o FILE]",
         description="Read HLO, or HLO-family MLIR of any era, run passes on it, and print it as today's StableHLO.",
         allow_abbrev=False,
     )
@@ -44,7 +46,7 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="A,B",
-        help="passes and pipelines, with or without builtin.module(...) around them",
+        help="passes and pipelines, as in inline,split{tile=128}, with or without builtin.module(...) around them",
     )
     parser.add_argument(
         "--emit",
@@ -56,12 +58,15 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     add("--function", metavar="NAME", help="keep only this function and what it calls")
     add("--target", metavar="TRIPLE[:CPU]", help="the CPU that --emit is for; the default is this one")
     add("--load-pass-plugin", action="append", metavar="FILE.py", help="add the passes that the file lists in PASSES")
-    add("--mlir-print-ir-after", action="append", default=[], metavar="PASS", help="print the module after this pass")
+    for when in ("before", "after"):
+        about = f"print the module on stderr {when} this pass"
+        add(f"--mlir-print-ir-{when}", dest=when, action="append", default=[], metavar="PASS", help=about)
     add("--mlir-elide-elementsattrs-if-larger", dest="most", type=count, metavar="N", help="omit larger constants")
     add("--version", action="version", version=f"hloreduce {__version__}")
     for flag, text in (
         ("--split-input-file", "treat the chunks between lines of '// -----' as separate files"),
         ("--verify-diagnostics", "match diagnostics against the expected-error and expected-warning comments"),
+        ("--allow-unregistered-dialect", "let ops in generic form, and types, of unknown dialects pass through"),
         ("--mlir-print-ir-before-all", "print the module on stderr before each pass"),
         ("--mlir-print-ir-after-all", "print the module on stderr after each pass"),
         ("--mlir-print-debuginfo", "print the location of each op"),
@@ -72,24 +77,33 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     for title, entries in ("pipelines", passes.PIPELINES), ("passes, which run in the order given", known):
         group = parser.add_argument_group(title)
         for name, entry in entries.items():
-            about = entry.description.replace("%", "%%")
+            if f"--{name}" in parser._option_string_actions:
+                raise Error(f"a plug-in has a pass '{name}', and --{name} is taken")
+            about = (entry.description + _usage(name, known)).replace("%", "%%")
             group.add_argument(f"--{name}", dest="passes", action="append_const", const=name, help=about)
     return parser
 
 
+def _usage(name: str, known: Mapping[str, Pass]) -> str:
+    """The options of a plug-in's pass, with their defaults."""
+    options = options_of(known[name].run) if name in known and name not in passes.PASSES else {}
+    spelt = " ".join(f"{option}={'VALUE' if p.default is p.empty else p.default}" for option, p in options.items())
+    return f" (options: {spelt})" if options else ""
+
+
 def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
     # As in mlir-opt, a long flag may have one dash.
-    arguments = [re.sub(r"^-(?=[a-z][a-z-]{2,}(=|$))", "--", each) for each in (sys.argv[1:] if argv is None else argv)]
-    known = passes.PASSES | {"leave-slower": Pass(_leave_slower, str(_leave_slower.__doc__))}
+    arguments = [
+        re.sub(r"^-(?=[a-z][a-z0-9-]{2,}(=|$))", "--", each) for each in (sys.argv[1:] if argv is None else argv)
+    ]
     early = argparse.ArgumentParser("hloreduce-opt", add_help=False, allow_abbrev=False)
     early.add_argument("--load-pass-plugin", action="append", default=[], metavar="FILE.py")
     refuse_lost_values(early, arguments)
-    for path in dict.fromkeys(early.parse_known_args(arguments)[0].load_pass_plugin):
-        for name, entry in load_plugin(path).items():
-            if f"--{name}" in _parser(known)._option_string_actions:
-                raise Error(f"the plug-in '{path}' has a pass '{name}', and --{name} is taken")
-            known[name] = entry
+    known = known_passes(early.parse_known_args(arguments)[0].load_pass_plugin)
     parser = _parser(known)
+    for number, (flag, equals, rest) in enumerate(argument.partition("=") for argument in arguments):
+        if equals and flag.startswith("--") and (flag[2:] in known or flag[2:] in passes.PIPELINES):
+            arguments[number] = f"--pass-pipeline={flag[2:]}{{{rest}}}"
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
         flags = re.findall(r"--[a-z-]+", parser.format_help())
@@ -106,17 +120,13 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
         options.passes = [each if isinstance(each, str) else "leave-slower" for each in Target().passes]
     try:
         options.steps = list(resolve(options.passes, known))
-        options.shown = {name for name, _ in resolve(options.mlir_print_ir_after, known)}
+        options.before, options.after = (
+            {step for name in ",".join(names).split(",") if name for step in passes_of(name.strip(), known)}
+            for names in (options.before, options.after)
+        )
     except Error as error:
         parser.error(error.message)
     return options
-
-
-def _leave_slower(module: Module) -> Module:
-    """leave to XLA, as written, what the cost model finds slower as a CPU kernel"""
-    from hloreduce.placement.leave import leave_slower_in_file  # LLVM takes longer to load than all the rest
-
-    return leave_slower_in_file(module)
 
 
 def _main(options: argparse.Namespace) -> int:
@@ -131,6 +141,7 @@ def _main(options: argparse.Namespace) -> int:
             except Error as error:
                 diagnostics.append(error)
         if options.verify_diagnostics:
+            diagnostics += [other for each in diagnostics if isinstance(each, Error) for other in each.others]
             diagnostics += [each.message for each in caught or () if isinstance(each.message, ProgramWarning)]
             diagnostics = list(unmet_expectations(chunk, name, first_line, diagnostics))
         for diagnostic in diagnostics:
@@ -148,7 +159,10 @@ def _main(options: argparse.Namespace) -> int:
 
 def _process(text: str, name: str, first_line: int, options: argparse.Namespace, seconds: dict[str, float]) -> bytes:
     start = time.perf_counter()
-    module = syntax.parse(text, name, first_line=first_line, use_locations=options.mlir_print_debuginfo)
+    unregistered, is_listing = options.allow_unregistered_dialect, options.emit not in ("mlir", *_FOR_C)
+    flags = {"use_locations": options.mlir_print_debuginfo, "allow_unregistered": unregistered}
+    module = syntax.parse(text, name, first_line=first_line, allow_elided=is_listing, **flags)
+    module = Draw(0).constants(module) if is_listing else module  # a listing shows no data
     module = written = isolate(module, module.function(options.function)) if options.function else module
     seconds["Parser"] += time.perf_counter() - start
 
@@ -157,16 +171,14 @@ def _process(text: str, name: str, first_line: int, options: argparse.Namespace,
         module = module if options.most is None else elide_constants(module, options.most)
         return syntax.print_module(module, locations=locations, generic=generic)
 
-    def after_pass(step: str, result: Module, elapsed: float) -> None:
-        nonlocal module
-        seconds[step] += elapsed
-        if options.mlir_print_ir_before_all:
+    for step, run in options.steps:
+        if options.mlir_print_ir_before_all or step in options.before:
             report(f"// -----// IR Dump Before {step} //----- //\n{show(module)}")
-        if options.mlir_print_ir_after_all or step in options.shown:
-            report(f"// -----// IR Dump After {step} //----- //\n{show(result)}")
-        module = result
-
-    module = run_steps(module, options.steps, after_pass)
+        start = time.perf_counter()
+        module = run_steps(module, [(step, run)], allow_unregistered=unregistered)
+        seconds[step] += time.perf_counter() - start
+        if options.mlir_print_ir_after_all or step in options.after:
+            report(f"// -----// IR Dump After {step} //----- //\n{show(module)}")
     start = time.perf_counter()
     if options.emit == "mlir":
         output = show(module).encode(errors="surrogateescape")

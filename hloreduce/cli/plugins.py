@@ -1,46 +1,89 @@
-"""Passes from a user's Python file, which lists them as `PASSES = {"name": function}`."""
+"""The passes that a command can name: ours, and those that a user's Python file lists in `PASSES`."""
 
 from __future__ import annotations
 
 import contextlib
-import re
-import runpy
+import functools
+import os
+import sys
 import traceback
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
+import hloreduce
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
-from hloreduce.passes.pipelines import Pass, Transform
+from hloreduce.passes.manager import with_plugins
+from hloreduce.passes.pipelines import PASSES, Pass, Transform
 
 
-def load_plugin(path: str) -> dict[str, Pass]:
-    with _diagnosed(path, f"cannot load the plug-in '{path}'"):
-        table = runpy.run_path(path).get("PASSES")
+def _leave_slower(module: Module) -> Module:
+    from hloreduce.placement.leave import leave_slower_in_file  # LLVM takes longer to load than all the rest
+
+    return leave_slower_in_file(module)
+
+
+#: These belong to placement, so the passes' own table cannot hold them.
+_PLACEMENT = {
+    "leave-slower": Pass(_leave_slower, "leave to XLA, as written, what the cost model finds slower as a CPU kernel"),
+}
+
+
+def known_passes(plugins: Iterable[str]) -> dict[str, Pass]:
+    known = PASSES | _PLACEMENT
+    for path in {os.path.realpath(path): path for path in plugins}.values():
+        table = _load(path)
+        try:
+            known = with_plugins(known, {name: _diagnosed(path, name, each) for name, each in table.items()})
+        except Error as error:
+            raise Error(f"in the plug-in '{path}': {error.message}") from None
+    return known
+
+
+def _load(path: str) -> Mapping[str, Transform]:
+    """Run the file as Python runs a script, with its folder first on the path, but not as `__main__`."""
+    try:
+        source = Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot load the plug-in '{path}': {error.strerror}") from None
+    module = types.ModuleType(f"hloreduce_plugin_{Path(path).stem}")
+    module.__file__, sys.modules[module.__name__] = path, module
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    with _with_traceback(path, f"cannot load the plug-in '{path}'"):
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    table = getattr(module, "PASSES", None)
     if not isinstance(table, Mapping) or not all(map(callable, table.values())):
         raise Error(f"the plug-in '{path}' must define PASSES = {{\"name\": function}}")
-    for name in table:
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise Error(f"the plug-in '{path}' calls a pass {name!r}; a name has letters, digits, '-' and '_'")
-    return {name: _as_pass(path, name, function) for name, function in table.items()}
+    return table
 
 
-def _as_pass(path: str, name: str, function: Transform) -> Pass:
-    def run(module: Module) -> Module:
-        with _diagnosed(path, f"pass '{name}' failed"):
-            return function(module)
+def _diagnosed(path: str, name: str, function: Transform) -> Transform:
+    @functools.wraps(function)
+    def run(module: Module, /, **options: Any) -> Module:
+        with _with_traceback(path, f"pass '{name}' failed"):
+            return function(module, **options)
 
-    return Pass(run, (function.__doc__ or f"from {path}").strip().partition("\n")[0])
+    return run
 
 
 @contextlib.contextmanager
-def _diagnosed(path: str, what: str) -> Iterator[None]:
-    """An exception becomes a diagnostic, at the last line of the plug-in that ran."""
+def _with_traceback(path: str, what: str) -> Iterator[None]:
+    """An exception becomes a diagnostic at the plug-in's last line, followed by the traceback without our frames."""
     try:
         yield
-    except Error as error:
-        raise Error(f"{what}: {error.message}", error.location) from None
+    except MemoryError:
+        raise
     except Exception as error:
-        lines = [frame.lineno or 1 for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        raise Error(
-            f"{what}: {type(error).__name__}: {error}", Location(path, lines[-1], 1) if lines else None
-        ) from None
+        trace, ours = traceback.TracebackException.from_exception(error), os.path.dirname(hloreduce.__file__) + os.sep
+        trace.stack[:] = [frame for frame in trace.stack[1:] if not frame.filename.startswith(ours)]
+        places = [Location(path, frame.lineno or 1, 1) for frame in trace.stack if frame.filename == path]
+        if isinstance(error, Error) and error.location is not None:  # it speaks of the program, at one of its ops
+            if places:
+                error.add_note(f"note: {what} at {trace.stack[-1].filename}:{trace.stack[-1].lineno}")
+            raise
+        problem = error.message if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        diagnostic = Error(f"{what}: {problem}", places[-1] if places else None)
+        diagnostic.add_note("".join(trace.format()).rstrip())
+        raise diagnostic from None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
+import math
 import signal
 import sys
 import time
@@ -11,9 +13,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hloreduce import reference, syntax
-from hloreduce.cli import array_files, values
+from hloreduce.cli import array_files, benchmark, values
 from hloreduce.cli.common import report, run_main
-from hloreduce.cli.random_inputs import with_random_inputs
+from hloreduce.cli.compare.difference import Difference, distance
+from hloreduce.cli.program import Program
+from hloreduce.cli.random_inputs import NORMAL
 from hloreduce.cli.run_options import parse_options
 from hloreduce.ir.attributes import symbols_in
 from hloreduce.ir.check_ops import Check
@@ -21,11 +25,13 @@ from hloreduce.ir.diagnostics import Error, Location, suggestion
 from hloreduce.ir.nodes import Function, Module
 from hloreduce.ir.symbols import uncalled
 from hloreduce.ir.types import Array, ElementType, Kind, TensorType
-from hloreduce.runtime.executable import compile
+from hloreduce.reference.verdicts import mismatches
 from hloreduce.syntax.files import file_name
 
 if TYPE_CHECKING:
     from hloreduce.cli.compare.command import Comparison
+
+_SHOWN_WHOLE = 64  # elements, of a result that is not as expected
 
 
 def main() -> int:
@@ -52,7 +58,7 @@ def run(arguments: Sequence[str]) -> int:
     options = parse_options(arguments)
     with contextlib.ExitStack() as stack:
         comparison = None
-        if options.compare:
+        if options.compare or options.against is not None:
             from hloreduce.cli.compare.command import Comparison
 
             comparison = stack.enter_context(contextlib.closing(Comparison(options)))
@@ -61,6 +67,13 @@ def run(arguments: Sequence[str]) -> int:
             with runner.going_on():
                 runner.run_file(path)
     return 1 if runner.failures else 0
+
+
+def _counterpart(other: Program, program: Program, name: str) -> str:
+    """The function of the same name. Two modules with one entry each need not agree on its name."""
+    entries, own = ([f.name for f in uncalled(each.module)] for each in (other, program))
+    is_renamed = own == [name] and len(entries) == 1 and all(f.name != name for f in other.module.functions)
+    return entries[0] if is_renamed else other.module.function(name).name
 
 
 class _Runner:
@@ -76,29 +89,37 @@ class _Runner:
             yield
         except (Error, MemoryError) as error:
             failure = error if isinstance(error, Error) else Error("out of memory")
-            report(Error(failure.message, failure.location or location))
+            failure.location = failure.location or location
+            report(failure)
             self.failures += 1
 
     def run_file(self, path: str) -> None:
-        text, name = syntax.read(path), file_name(path)
+        options, name, chunks = self.options, file_name(path), self._chunks(path)
         failures, found = self.failures, False
         seen: list[str] = []
-        chunks = syntax.split(text) if self.options.split_input_file else [(text, 1)]
-        for chunk, line in chunks:
+        others = [] if options.against is None else self._chunks(options.against)
+        if others[1:] and len(others) != len(chunks):
+            raise Error(f"'{options.against}' holds {len(others)} modules, and '{name}' holds {len(chunks)}")
+        for (chunk, line), other in zip(chunks, itertools.cycle(others or [None])):
             with self.going_on(Location(name, line, 1)):
-                module = syntax.parse(chunk, name, first_line=line)
-                if self.options.print_mlir:
-                    report(module)
-                seen += (function.name for function in module.functions)
-                for function in self._chosen(module, is_whole_file=len(chunks) == 1):
+                program = Program(chunk, name, line, options.steps, options)
+                against = Program(other[0], file_name(options.against), other[1], [], options) if other else None
+                if options.print_mlir:
+                    report(program.module)
+                seen += (function.name for function in program.module.functions)
+                for function in self._chosen(program.module, is_whole_file=len(chunks) == 1):
                     found = True
                     with self.going_on(function.location):
-                        self._run_function(module, function)
+                        self._run_function(program, function.name, against)
         if not found and self.failures == failures:
             wanted = self.options.function
             listed = f"; it has {', '.join(seen[:10])}{', ...' if seen[10:] else ''}" if seen else ""
             missing = f"function '{wanted}'{suggestion(wanted, seen) or listed}" if wanted else "public function to run"
             raise Error(f"the file has no {missing}", Location(name, 1, 1))
+
+    def _chunks(self, path: str) -> list[tuple[str, int]]:
+        text = syntax.read(path)
+        return syntax.split(text) if self.options.split_input_file else [(text, 1)]
 
     def _chosen(self, module: Module, *, is_whole_file: bool) -> list[Function]:
         if wanted := self.options.function:
@@ -116,45 +137,49 @@ class _Runner:
         called = {name for op in module.walk() for name in symbols_in(op.attributes)} if public[1:] else set()
         return [f for f in public if f.name not in called or len(f.body.arguments) == len(self.options.input)]
 
-    def _run_function(self, module: Module, function: Function) -> None:
-        options = self.options
+    def _run_function(self, program: Program, name: str, against: Program | None) -> None:
+        options, compares = self.options, self._comparison is not None
         if self._comparison is not None and options.run:
-            print(f"EXEC @{function.name}", flush=True)
-            self._comparison.run(module, function.name, self._given)
+            sides = [(program, name), *([(against, _counterpart(against, program, name))] if against else [])]
+            print(f"EXEC @{name}", flush=True)
+            self._comparison.run(sides, self._given)
             if not (options.explain or options.benchmark or options.output or options.expected_output):
                 return
         start = time.perf_counter()
-        executable = compile(module, function.name, backend=options.backend, device=options.device, exact=options.exact)
-        inputs = self._given(executable.argument_types)
-        if options.benchmark or options.compare:
-            inputs = with_random_inputs(inputs, executable.argument_types, options.seed)
+        executable = program.executable(name, options.backend)
+        inputs = given = self._given(executable.argument_types)
+        if options.benchmark or compares:
+            inputs = program.draw(NORMAL).inputs(given, executable.argument_types)
         expected = array_files.read_arrays("--expected_output", options.expected_output, executable.result_types)
         flag, count = ("--expected_output", len(expected)) if expected else ("--output", len(options.output))
         if count not in (0, len(executable.result_types)):
-            raise Error(f"'{function.name}' has {len(executable.result_types)} results, but {flag} gives {count}")
+            raise Error(f"'{name}' has {len(executable.result_types)} results, but {flag} gives {count}")
 
         if options.explain and (remarks := executable.explain(*inputs)):
             report(remarks)
         if not options.run:
             return
-        if self._comparison is None:
-            print(f"EXEC @{function.name}", flush=True)
+        if not compares:
+            print(f"EXEC @{name}", flush=True)
         results = executable.fetch(*inputs)
         first_seconds = time.perf_counter() - start
+        if options.benchmark and program.draws_floats(executable.argument_types[len(given) :]):
+            executable, inputs, results = benchmark.made_finite(
+                program, name, options.backend, given, benchmark.Call(executable, inputs, results)
+            )
         if expected:
             self._compare(results, expected)
         else:
-            places = options.output or ["" if options.compare else "-"] * len(results)
+            places = options.output or ["" if compares else "-"] * len(results)
             for number, (result, where) in enumerate(zip(results, places, strict=True)):
                 if options.result_lines and where == "-":
                     print(f"result[{number}]: hal.buffer_view")
                 self._put(result, where)
+        has_kernels = (options.backend, options.device) == ("tuned", "cpu")
         if options.benchmark:
-            from hloreduce.cli import benchmark  # it loads the passes, which the reference does not need
-
-            report(f"benchmark @{function.name}: {benchmark.time_calls(executable, inputs, first_seconds)}")
-        if options.benchmark and options.explain and (options.backend, options.device) == ("tuned", "cpu"):
-            static = compile(module, function.name, backend="reference").static_module(*inputs)
+            report(f"benchmark @{name}: {benchmark.time_calls(executable, inputs, first_seconds, share=has_kernels)}")
+        if options.benchmark and options.explain and has_kernels:
+            static = program.executable(name, "reference").static_module(*inputs)
             for remark in benchmark.time_kernels(static, exact=options.exact, seed=options.seed):
                 report(remark)
 
@@ -182,14 +207,20 @@ class _Runner:
             if wanted is None:
                 continue
             types = values.type_of(result), values.type_of(wanted)
+            check = self._check(types[0].element)
             if types[0] == types[1]:
-                failure = reference.check_failure(self._check(types[0].element), result, wanted)
+                failure = reference.check_failure(check, result, wanted)
             else:
                 failure = "the type is {}, but {} is expected".format(*map(values.format_type, types))
-            if failure is not None:
-                print(f"[FAILED] result[{index}]: {failure}")
+            if failure is None:
+                continue
+            print(f"[FAILED] result[{index}]: {failure}")
+            if all(math.prod(size or 1 for size in type_.shape) <= _SHOWN_WHOLE for type_ in types):
                 print(f"  expected:\n{self._format(wanted)}\n  actual:\n{self._format(result)}")
-                failures.append(f"result {index} is not the expected output: {failure}")
+            elif types[0] == types[1]:
+                difference = Difference(result, wanted, distance(result, wanted), mismatches(check, result, wanted))
+                print(f"  {difference.summary('the tolerance')}")
+            failures.append(f"result {index} is not the expected output: {failure}")
         if failures:
             raise Error(failures[0])
         print("[SUCCESS] all function outputs matched their expected values.")

@@ -8,8 +8,11 @@ import sys
 from collections.abc import Sequence
 
 from hloreduce import __version__
+from hloreduce.cli.array_files import ARCHIVE
 from hloreduce.cli.common import count, refuse_lost_values, report
-from hloreduce.ir.diagnostics import suggestion
+from hloreduce.cli.plugins import known_passes
+from hloreduce.ir.diagnostics import Error, suggestion
+from hloreduce.passes.manager import resolve
 
 _CPU_TARGETS = ("vmla", "vmvx", "llvm", "dylib", "interpreter", "local", "cpu")
 _GPU_DEVICES = ("gpu", "cuda", "hip", "rocm")
@@ -19,6 +22,7 @@ _IGNORED = (
     *("iree-", "Xcompiler,", "task-", "mlir-"),
     *("print-statistics", "module-mode", "device-allocator", "trace-execution"),
 )
+_BACKENDS = "tuned", "xla", "stock", "reference"
 _SWITCHES = {"split-input-file": True, "export-all": True, "run": True, "print-mlir": False}
 _THRESHOLDS = {"f16": 1e-3, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-4}
 
@@ -55,6 +59,17 @@ def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error("--reproducer needs --compare")
     if options.compare == options.backend:
         parser.error(f"--compare={options.compare} needs another --backend")
+    if options.compare and options.against is not None:
+        parser.error("--against compares two modules and --compare two back ends; choose one")
+    if options.against == "-" and "-" in options.files:
+        parser.error("only one of the two modules can come from standard input")
+    if options.backend == "stock" and options.exact:
+        parser.error("--backend=stock runs none of our passes, so it has no --exact")
+    known = known_passes(options.load_pass_plugin)
+    try:
+        options.steps = list(resolve(options.pass_pipeline, known))
+    except Error as error:
+        parser.error(error.message)
     for target in ",".join(options.targets).split(","):
         if target and not target.startswith(_CPU_TARGETS):
             report(f"note: there is no target '{target}' here; running on the {options.device.upper()}")
@@ -107,6 +122,8 @@ def _tolerance(text: str) -> float:
 def _output(text: str) -> str:
     if text not in ("", "-") and not (text.startswith(("@", "+")) and text[1:]):
         raise argparse.ArgumentTypeError(f"'{text}' is not @FILE, +FILE, - or empty")
+    if ARCHIVE.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"'{text}': that format is only read; write each result to a .npy file")
     return text
 
 
@@ -115,15 +132,17 @@ def _parser() -> argparse.ArgumentParser:
         prog="hloreduce-run",
         usage="%(prog)s FILE... [--function=NAME] [--input=VALUE]... [options]",
         description="Run the functions of StableHLO, MHLO or XLA HLO files, with a kernel made for each reduction.",
-        epilog="A VALUE is '2x3xf32=[1 2 3][4 5 6]', '@array.npy' or '2x3xf32=@raw.bin'. The flags of iree-run-mlir, "
-        "today's and those of 2020, work too. Exit status: 0 done, 1 bad input or a failed check, 2 bad usage.",
+        epilog="A VALUE is '2x3xf32=[1 2 3][4 5 6]', '@array.npy', '@arrays.npz', '@arrays.safetensors' or "
+        "'2x3xf32=@raw.bin'. The flags of iree-run-mlir, today's and those of 2020, work too. "
+        "Exit status: 0 done, 1 bad input or a failed check, 2 bad usage.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="MLIR, classic HLO or a jax.export file; - is standard input")
     add("--function", metavar="NAME", help="the function to run (default: each public one, in order)")
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
-    add("--backend", choices=("tuned", "xla", "reference"), default="tuned", help="kernels (default), XLA or NumPy")
+    about = "kernels (default), XLA with our promises, XLA with none of our passes, or NumPy"
+    add("--backend", choices=_BACKENDS, default="tuned", help=about)
     add("--device", type=_device, default="cpu", metavar="{cpu,gpu}", help="where to run (default: cpu)")
     add("--exact", action="store_true", help="round each float sum once, from its true value")
     add("--explain", action="store_true", help="say how each reduction is run")
@@ -131,10 +150,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"hloreduce {__version__}")
 
     add = parser.add_argument_group("finding a wrong op").add_argument
-    about = "run on this back end too, and name the op on which the two part; stock is XLA with none of our passes"
-    add("--compare", choices=("reference", "xla", "stock"), help=about)
+    add("--compare", choices=_BACKENDS, help="run on this back end too, and name the op on which the two part")
+    add("--against", metavar="OTHER", help="run this file too, on the same inputs, and say where the results part")
     add("--seed", type=count, default=0, metavar="N", help="for the inputs that are not given (default: 0)")
     add("--reproducer", metavar="DIR", help="write that op there, shrunk, with its inputs and the command")
+
+    add = parser.add_argument_group("passes, which run on FILE first").add_argument
+    add("--pass-pipeline", action="append", default=[], metavar="A,B", help="as for hloreduce-opt")
+    about = "add the passes that the file lists in PASSES"
+    add("--load-pass-plugin", action="append", default=[], metavar="FILE.py", help=about)
 
     add = parser.add_argument_group("results").add_argument
     add("--result-lines", action="store_true", help="print IREE's 'result[0]: hal.buffer_view' before each")

@@ -5,35 +5,57 @@ from __future__ import annotations
 import functools
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hloreduce.ir.builder import copy_region
-from hloreduce.ir.diagnostics import Error, Location, suggestion
+from hloreduce.ir.diagnostics import Error, Errors, Location, suggestion
 from hloreduce.ir.nodes import Module, Region
 from hloreduce.ir.verifier import verify
+from hloreduce.passes.options import with_options
 from hloreduce.passes.pipelines import PASSES, PIPELINES, Pass, Transform
 from hloreduce.syntax import verify_foreign
+
+_OPTIONS = r"""\s*+\{((?:"[^"]*+"|'[^']*+'|\{[^{}]*+\}|[^{}])*+)\}"""
+_TOKEN = re.compile(rf"(?:builtin\.module|func\.func)\s*+\(|([^\s,(){{}}]++)(?:{_OPTIONS})?|[(){{}}]")
 
 
 def run_passes(
     module: Module,
     passes: str | Iterable[str | Transform],
     *,
+    plugins: Mapping[str, Callable[..., Module]] | None = None,
     after_pass: Callable[[str, Module, float], None] | None = None,
 ) -> Module:
     """Run passes in order, verifying the module after each.
 
     `passes` is a pipeline such as `"canonicalize,fuse-reductions"`, or a list of pipelines and of functions from
-    module to module. `after_pass` is called with each pass's name, its result and the seconds that it took.
+    module to module. `plugins` names more functions for a pipeline, whose keyword arguments are their options, as in
+    `"split{tile=128}"`. `after_pass` is called with each pass's name, its result and the seconds that it took.
     """
     if not isinstance(module, Module):
         raise Error(f"module must be a hloreduce.Module, not {type(module).__name__}; see hloreduce.parse")
-    return run_steps(module, list(resolve(passes)), after_pass)
+    return run_steps(module, list(resolve(passes, with_plugins(PASSES, plugins or {}))), after_pass)
+
+
+def with_plugins(known: Mapping[str, Pass], plugins: Mapping[str, Transform]) -> dict[str, Pass]:
+    """`known`, and a user's passes. The first line of each docstring describes it."""
+    if not isinstance(plugins, Mapping) or not all(map(callable, plugins.values())):
+        raise Error('plugins must be a table such as {"name": function}')
+    for name in plugins:
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+            raise Error(f"the table calls a pass {name!r}; a name has letters, digits, '-' and '_'")
+        if name in known or name in PIPELINES:
+            raise Error(f"the table has a pass '{name}', and --{name} is taken")
+    return {**known, **{name: Pass(f, (f.__doc__ or "").strip().partition("\n")[0]) for name, f in plugins.items()}}
 
 
 def run_steps(
-    module: Module, steps: Iterable[tuple[str, Transform]], after_pass: Callable[[str, Module, float], None] | None
+    module: Module,
+    steps: Iterable[tuple[str, Transform]],
+    after_pass: Callable[[str, Module, float], None] | None = None,
+    *,
+    allow_unregistered: bool = False,
 ) -> Module:
     for name, run in steps:
         start, given = time.perf_counter(), module
@@ -44,10 +66,12 @@ def run_steps(
             module = module if module is given else _settled(module)
             verify(module)
             if name not in PASSES or run is not PASSES[name].run:  # ours are tested, and jaxlib is slow to load
-                verify_foreign(module)
+                verify_foreign(module, allow_unregistered=allow_unregistered)
                 str(module)
         except Error as error:
-            raise Error(f"after pass '{name}': {error.message}", error.location) from None
+            with Errors() as errors:
+                for each in (error, *error.others):
+                    errors.add(Error(f"after pass '{name}': {each.message}", each.location))
         except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
             problem = "an op holds something that is no value, type, attribute or region"
             raise Error(f"after pass '{name}': {problem} ({type(error).__name__}: {error})") from error
@@ -86,27 +110,36 @@ def resolve(
         if callable(item):
             yield getattr(item, "__name__", repr(item)), item
         elif isinstance(item, str):
-            for name in _names(item, known):
-                yield from (
-                    (each, known[each].run) for each in (PIPELINES[name].passes if name in PIPELINES else [name])
-                )
+            for name, options in _entries(item, known):
+                if name not in PASSES and name not in PIPELINES:
+                    yield name, with_options(name, known[name].run, options)
+                elif options.strip():
+                    raise Error(f"'{name}' takes no options")
+                else:
+                    yield from ((each, known[each].run) for each in passes_of(name, known))
         else:
             raise Error(f"a pass must be a name or a function from module to module, not {type(item).__name__}")
 
 
-def _names(pipeline: str, known: Mapping[str, Pass]) -> list[str]:
-    """The names in a pipeline, which may be nested in `builtin.module(...)` and `func.func(...)` as MLIR's are."""
-    names, depth = [], 0
-    for token in re.findall(r"(?:builtin\.module|func\.func)\s*\(|[()]|[^\s,()]+", pipeline):
-        if token == ")" or token.endswith("("):
-            depth += -1 if token == ")" else 1
-            if token == "(" or depth < 0:
-                raise Error(f"unexpected '{token}' in the pipeline '{pipeline}'")
-        elif token in known or token in PIPELINES:
-            names.append(token)
-        else:
-            every = [*known, *PIPELINES]
-            raise Error(f"unknown pass '{token}'{suggestion(token, every) or '; the passes are ' + ', '.join(every)}")
+def passes_of(name: str, known: Mapping[str, Pass]) -> Sequence[str]:
+    """The names of the passes that a pass or a pipeline runs."""
+    if name not in known and name not in PIPELINES:
+        every = [*known, *PIPELINES]
+        raise Error(f"unknown pass '{name}'{suggestion(name, every) or '; the passes are ' + ', '.join(every)}")
+    return PIPELINES[name].passes if name in PIPELINES else [name]
+
+
+def _entries(pipeline: str, known: Mapping[str, Pass]) -> list[tuple[str, str]]:
+    """Each name with its options. A pipeline may be nested in `builtin.module(...)` and `func.func(...)`."""
+    entries, depth = [], 0
+    for token in _TOKEN.finditer(pipeline):
+        if token[1] is not None:
+            passes_of(token[1], known)
+            entries.append((token[1], token[2] or ""))
+            continue
+        depth += -1 if token[0] == ")" else 1
+        if token[0] in "({}" or depth < 0:
+            raise Error(f"unexpected '{token[0]}' in the pipeline '{pipeline}'")
     if depth:
         raise Error(f"missing ')' in the pipeline '{pipeline}'")
-    return names
+    return entries

@@ -25,8 +25,7 @@ def check_failure(check: Check, actual: Array, expected: Array) -> str | None:
     actual, expected = np.asarray(actual), np.asarray(expected)
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
         return f"got {actual.dtype}{list(actual.shape)}, expected {expected.dtype}{list(expected.shape)}"
-    with np.errstate(all="ignore"):
-        wrong = np.broadcast_to(~_matches(check, compact(actual), compact(expected)), actual.shape)
+    wrong = mismatches(check, actual, expected)
     if not compact(wrong).any():
         return None
     index = tuple(map(int, np.unravel_index(compact(wrong).argmax(), compact(wrong).shape)))
@@ -39,6 +38,12 @@ def check_failure(check: Check, actual: Array, expected: Array) -> str | None:
         demand = ""
     got, wanted = format_element(actual[index]), format_element(expected[index])
     return f"at index {list(index)}: got {got}, expected {wanted}{demand}"
+
+
+def mismatches(check: Check, actual: Array, expected: Array) -> Array:
+    """The elements at which `check` fails, for arrays of one type."""
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(~_matches(check, compact(actual), compact(expected)), actual.shape)
 
 
 def format_element(x: Any) -> str:

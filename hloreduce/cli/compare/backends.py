@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from hloreduce import reference
-from hloreduce.ir.diagnostics import Error, ProgramWarning
+from hloreduce.ir.diagnostics import Error, Location, ProgramWarning
 from hloreduce.ir.nodes import Module, Op
-from hloreduce.ir.symbols import entry_function
+from hloreduce.ir.symbols import entry_function, target_of
 from hloreduce.ir.types import Array
 from hloreduce.passes.prepare.signature import module_of_op
 from hloreduce.reference.interpreter import Around
@@ -33,6 +33,9 @@ class BackEnds:
         self._device, self._exact = device, exact
         self._worker: tuple[Any, Any] | None = None
         self._sent: dict[Hashable, int] = {}
+        self._held: Sequence[Array] | None = None  # the inputs that the worker has
+        #: The ops that XLA has run for the reference interpreter, in order.
+        self.borrowed: dict[tuple[str, Location | None], None] = {}
 
     def run(self, module: Module, backend: str, arrays: Sequence[Array]) -> list[Array]:
         if backend != "reference":
@@ -46,6 +49,8 @@ class BackEnds:
         """The reference interpreter's results. With `around`, no check is made."""
 
         def foreign(op: Op, values: list[Any]) -> list[Any]:
+            if around is None:
+                self.borrowed[target_of(op), op.location] = None
             return evaluate_alone(op, values, lambda *xs: self._run_apart(module_of_op(module, op), "xla", "cpu", xs))
 
         name, on_check = entry_function(module).name, require_check if around is None else lambda *_: True
@@ -62,7 +67,8 @@ class BackEnds:
         key = backend, device, *(function.structure() for function in module.functions)
         new = None if key in self._sent else (module, backend, device, self._exact and backend != "stock")
         try:
-            pipe.send((self._sent.setdefault(key, len(self._sent)), new, list(arrays)))
+            pipe.send((self._sent.setdefault(key, len(self._sent)), new, None if arrays is self._held else arrays))
+            self._held = arrays
             reply: list[Array] | Error = pipe.recv()
         except (EOFError, OSError):
             process.join()
@@ -80,18 +86,20 @@ class BackEnds:
             process.kill()
             process.join()
             pipe.close()
-        self._worker, self._sent = None, {}
+        self._worker, self._sent, self._held = None, {}, None
 
 
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     warnings.simplefilter("ignore", ProgramWarning)
     programs: dict[int, Callable[[], Executable]] = {}
+    arrays: Sequence[Array] = ()
     while True:
         try:
-            number, new, arrays = pipe.recv()
+            number, new, sent = pipe.recv()
         except EOFError:
             return
+        arrays = arrays if sent is None else sent
         if new is not None:
             programs[number] = functools.cache(functools.partial(Executable, *new))
         try:
