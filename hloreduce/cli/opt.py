@@ -50,13 +50,14 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--emit",
-        choices=("mlir", "schedule", "llvm", "assembly", *_FOR_C),
+        choices=("mlir", "schedule", "llvm", "assembly", "plan", *_FOR_C),
         default="mlir",
-        help="print the module, a part of its CPU kernels, or a function that is all kernels as an object file for C",
+        help="print the module, a part of its CPU kernels, their plans, or a function as an object file for C",
     )
     add = parser.add_argument
     add("--function", metavar="NAME", help="keep only this function and what it calls")
     add("--target", metavar="TRIPLE[:CPU]", help="the CPU that --emit is for; the default is this one")
+    add("--symbol", metavar="NAME", help="the name of the C function; the default is hloreduce_ and the function's")
     add("--load-pass-plugin", action="append", metavar="FILE.py", help="add the passes that the file lists in PASSES")
     for when in ("before", "after"):
         about = f"print the module on stderr {when} this pass"
@@ -110,11 +111,13 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"unknown argument '{unknown[0]}'{suggestion(unknown[0].partition('=')[0], flags)}")
     if options.target is not None and options.emit == "mlir":
         parser.error("--target needs an --emit of kernels")
+    if options.symbol is not None and options.emit not in _FOR_C:
+        parser.error("--symbol needs --emit=object or --emit=header")
     if options.emit in _FOR_C and options.split_input_file:
         parser.error(f"--emit={options.emit} takes one module, so not --split-input-file")
     if options.emit == "object" and options.output == "-" and sys.stdout.isatty():
         parser.error("--emit=object needs -o FILE")
-    if options.emit not in ("mlir", *_FOR_C) and not options.passes:
+    if options.emit not in ("mlir", "plan", *_FOR_C) and not options.passes:
         from hloreduce.placement import Target
 
         options.passes = [each if isinstance(each, str) else "leave-slower" for each in Target().passes]
@@ -185,7 +188,7 @@ def _process(text: str, name: str, first_line: int, options: argparse.Namespace,
     else:
         from hloreduce.cli.emit import emit  # LLVM takes longer to load than all the rest
 
-        output = emit(written, module, options.emit, options.target)
+        output = emit(written, module, options.emit, options.target, options.symbol)
     seconds["Output"] += time.perf_counter() - start
     return output
 

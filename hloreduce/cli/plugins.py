@@ -25,9 +25,18 @@ def _leave_slower(module: Module) -> Module:
     return leave_slower_in_file(module)
 
 
+def _outline_programs(module: Module) -> Module:
+    from hloreduce.placement.outline import outline_programs  # which loads LLVM too
+
+    return outline_programs(module)
+
+
 #: These belong to placement, so the passes' own table cannot hold them.
 _PLACEMENT = {
     "leave-slower": Pass(_leave_slower, "leave to XLA, as written, what the cost model finds slower as a CPU kernel"),
+    "outline-programs": Pass(
+        _outline_programs, "put forms, with the elementwise and layout ops round them, into programs"
+    ),
 }
 
 

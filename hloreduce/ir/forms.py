@@ -3,14 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, Self, TypeAlias
 
-from hloreduce.ir.nodes import Op
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.segments import SEGMENTS, Segments
 from hloreduce.ir.selection import SELECTION, Selection
+from hloreduce.ir.types import TensorType
 
-#: All have `sizes`, `regions`, `sources`, `result_types`, `subnormals`, `refine` and `build`.
+
+class IsForm(Protocol):
+    """What may be asked of a form without knowing which it is."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]: ...
+
+    @property
+    def regions(self) -> tuple[Region, ...]: ...
+
+    @property
+    def sources(self) -> tuple[Value, ...]:
+        """The tensors that it reads: a kernel's arguments."""
+
+    @property
+    def result_types(self) -> tuple[TensorType, ...]: ...
+
+    @property
+    def subnormals(self) -> str | None: ...
+
+    @property
+    def walk(self) -> str:
+        """How a kernel goes over the box: "reduce", "scan", "window", "segments" or "select"."""
+
+    @property
+    def in_place(self) -> bool:
+        """Whether a kernel updates its first source, which is then its one result."""
+
+    def can_refine(self, finer: tuple[int, ...]) -> bool:
+        """Whether the box may be split so."""
+
+    def refine(self, finer: tuple[int, ...]) -> Self: ...
+
+    def build(self, builder: Builder) -> tuple[Value, ...]: ...
+
+
 Form: TypeAlias = Reduction | Segments | Selection
 
 FORMS: dict[str, Callable[[Op], Form]] = {REDUCTION: Reduction.of, SEGMENTS: Segments.of, SELECTION: Selection.of}

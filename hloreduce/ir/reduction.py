@@ -28,6 +28,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Dense
 from hloreduce.ir.builder import Builder, build_region, copy_region
@@ -84,6 +85,8 @@ class Reduction:
     subnormals: str | None = None
     sweep: Sweep | None = None
 
+    in_place: ClassVar[bool] = False
+
     @staticmethod
     def of(op: Op) -> Reduction:
         """Read a verified op."""
@@ -118,6 +121,10 @@ class Reduction:
     @property
     def regions(self) -> tuple[Region, ...]:
         return (*(region for stage in self.stages for region in stage.regions), *filter(None, [self.emit]))
+
+    @property
+    def walk(self) -> str:
+        return self.sweep.walk if self.sweep else "reduce"
 
     @property
     def reduced_count(self) -> int:
@@ -172,6 +179,9 @@ class Reduction:
 
         stages = (replace(s, map=copy(s.map), combine=copy(s.combine), finish=copy(s.finish)) for s in self.stages)
         return replace(self, stages=tuple(stages), emit=self.emit and copy(self.emit))
+
+    def can_refine(self, finer: tuple[int, ...]) -> bool:
+        return self.sweep is None
 
     def refine(self, finer: tuple[int, ...]) -> Reduction:
         """The same reduction over a `finer` box, which comes from this one by splitting axes. A sweep has none."""

@@ -15,6 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute
 from hloreduce.ir.builder import Builder
@@ -36,6 +37,9 @@ class Segments:
     segment: Region
     stage: Stage
     subnormals: str | None = None
+
+    walk: ClassVar[str] = "segments"
+    in_place: ClassVar[bool] = True
 
     @staticmethod
     def of(op: Op) -> Segments:
@@ -90,6 +94,9 @@ class Segments:
         segment = change(self.segment, range(self.dimensions[-1] + 1))
         stage = replace(self.stage, map=change(self.stage.map, range(len(self.sizes))))
         return replace(self, segment=segment, stage=stage)
+
+    def can_refine(self, finer: tuple[int, ...]) -> bool:
+        return True
 
     def refine(self, finer: tuple[int, ...]) -> Segments:
         """The same op over a box in which one axis is split in two."""

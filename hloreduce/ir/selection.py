@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from hloreduce.ir.attributes import Attribute
 from hloreduce.ir.builder import Builder
@@ -31,6 +32,9 @@ class Selection:
     result_types: tuple[TensorType, ...]
     reverse: bool = False
     subnormals: str | None = None
+
+    walk: ClassVar[str] = "select"
+    in_place: ClassVar[bool] = False
 
     @staticmethod
     def of(op: Op) -> Selection:
@@ -69,6 +73,9 @@ class Selection:
 
     def with_maps(self, change: Callable[[Region, Sequence[int]], Region]) -> Selection:
         return replace(self, map=change(self.map, range(len(self.sizes))))
+
+    def can_refine(self, finer: tuple[int, ...]) -> bool:
+        return finer[-1] == self.length
 
     def refine(self, finer: tuple[int, ...]) -> Selection:
         """The same op over a box in which an axis is split, other than the last."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from hloreduce.ir.attributes import Attribute
 
@@ -67,6 +67,8 @@ class Scan:
     axis: int
     reverse: bool = False
 
+    walk: ClassVar[str] = "scan"
+
     @property
     def attributes(self) -> dict[str, Attribute]:
         return {"scan": "reverse" if self.reverse else "forward", "scan_dimension": self.axis}
@@ -87,6 +89,8 @@ class Windows:
     """
 
     axes: tuple[Slide, ...]
+
+    walk: ClassVar[str] = "window"
 
     @property
     def attributes(self) -> dict[str, Attribute]:

@@ -20,6 +20,7 @@ from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, OpDef
+from hloreduce.ir.program import PROGRAM, verify_program
 from hloreduce.ir.records import RECORDS
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.segments import SEGMENTS
@@ -65,6 +66,7 @@ _ON_ANY_TYPES = {
 }
 _WITH_REGIONS = {
     *FORMS,
+    PROGRAM,
     *(f"stablehlo.{name}" for name in ("reduce", "reduce_window", "scatter", "select_and_scatter", "sort")),
 }
 
@@ -403,4 +405,5 @@ _RULES: dict[str, Callable[[Op], object]] = {
     REDUCTION: verify_reduction,
     SEGMENTS: verify_segments,
     SELECTION: verify_selection,
+    PROGRAM: verify_program,
 }

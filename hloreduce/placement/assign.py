@@ -14,7 +14,7 @@ from hloreduce.passes.form.chlo_scan import CHLO_SCAN
 from hloreduce.passes.form.pooling import POOLING
 from hloreduce.passes.prepare.devices import TO_SHARDS
 from hloreduce.placement.bits import connected, sharing_values
-from hloreduce.placement.cpu import CPU
+from hloreduce.placement.cpu import CpuKernels
 from hloreduce.placement.engines import XLA, Engine, Xla
 from hloreduce.placement.memory import stored_for_kernels
 from hloreduce.placement.subnormals import xla_flushes
@@ -24,8 +24,6 @@ XLA_BACK_END = "the back end is xla"
 PARTLY_MANUAL = "it is inside a shard_map that leaves some mesh axes to XLA"
 _SHARED = "it computes a value that XLA computes too, and the two would round it differently"
 _WHOLE = "a kernel of this kind cannot be split over devices"
-
-_KERNELS: dict[str, Engine] = {"cpu": CPU}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Decision:
 
 def assign(module: Module, target: Target) -> dict[Op, Decision]:
     """A decision for each op that is or stands for a reduction, in order, once `target.passes` have run."""
-    kernels = _KERNELS.get(target.platform)
+    kernels = CpuKernels(target.cpu) if target.platform == "cpu" else None
     everywhere = target.refusal if kernels else f"the platform is {target.platform}"
     everywhere = XLA_BACK_END if target.backend == "xla" else everywhere
     per_device = on_each_device(module) if target.sharded else {}

@@ -4,40 +4,41 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu import machine
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import warn
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.segments import Segments
-from hloreduce.passes import encode
-from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.placement.engines import Register, call_kernel
-from hloreduce.placement.words import in_words
 
 
+@dataclass(frozen=True)
 class CpuKernels:
-    """A reduction gets its encodings here, once it is known to be a kernel. They would slow XLA down."""
+    """Kernels for the CPU that is `named`, or else for this machine."""
+
+    named: cpu.Cpu | None = None
+
+    @property
+    def target(self) -> cpu.Cpu:
+        return self.named or cpu.Cpu.host()
 
     def refusal(self, form: Form) -> str | None:
-        return cpu.unsupported(_tuned(form))
+        return cpu.refusal(cpu.tuned(form), self.target)
 
     def describe(self, form: Form) -> str:
-        schedule = cpu.choose_schedule(_tuned(form))
-        return f"kernel: {in_words(form, schedule)}; schedule: {schedule}"
+        return f"kernel: {cpu.describe(cpu.tuned(form), self.target)}"
 
     def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
-        form = _tuned(form)
-        kernel = cpu.compile_kernel(form)
+        form = cpu.tuned(form)
+        kernel = cpu.compile_kernel(form, self.target)
         register(kernel.name, kernel.address, "cpu")
-        return call_kernel(builder, kernel.name, form.sources, form.result_types, in_place=isinstance(form, Segments))
+        return call_kernel(builder, kernel.name, form.sources, form.result_types, in_place=form.in_place)
 
     def pin(self, builder: Builder, value: Value, register: Register) -> Value:
         """XLA for a CPU drops an `optimization_barrier` before it fuses, in jaxlib 0.10.2."""
-        kernel = cpu.idle_kernel()
+        kernel = cpu.idle_kernel(self.target)
         register(kernel.name, kernel.address, "cpu")
         return call_kernel(builder, kernel.name, [value], [value.tensor], in_place=True)[0]
 
@@ -45,13 +46,9 @@ class CpuKernels:
 CPU = CpuKernels()
 
 
-def _tuned(form: Form) -> Form:
-    return encode(one_pass(form)) if isinstance(form, Reduction) else form
-
-
 def host_obstacle() -> str | None:
     """Why this process can run no kernel, if so. The first time, that is also a warning."""
-    problem = None if machine.is_ahead_of_time() else cpu.host_problem()
+    problem = cpu.host_problem()
     if problem is not None:
         _warn_once(problem)
     return problem

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hloreduce import passes
+from hloreduce.codegen.cpu import Cpu
 from hloreduce.passes.pipelines import FOR_CPU_KERNELS, Transform
 from hloreduce.placement.cpu import host_obstacle
 from hloreduce.placement.functions import leave_functions
@@ -25,6 +26,7 @@ class Target:
     sharded: bool = False  # whether we split each reduction over several devices
     obstacle: str | None = None  # why the host program can hold no kernel, such as that it is exported
     jax_program: bool = False
+    cpu: Cpu | None = None  # that kernels are made for ahead of time; without one they are to run in this process
 
     @property
     def is_gpu(self) -> bool:
@@ -34,7 +36,8 @@ class Target:
     @property
     def refusal(self) -> str | None:
         """Why no kernel can be had on a platform that has them, if so."""
-        return self.obstacle or (host_obstacle() if (self.platform, self.backend) == ("cpu", "tuned") else None)
+        runs_here = (self.platform, self.backend, self.cpu) == ("cpu", "tuned", None)
+        return self.obstacle or (host_obstacle() if runs_here else None)
 
     @property
     def passes(self) -> tuple[str | Transform, ...]:

@@ -16,6 +16,7 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named_op import NAMED
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
+from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
@@ -91,7 +92,8 @@ class _Interpreter:
         return [values[value] for value in region.returns]
 
     def _on(self, op: Op, uses: list[Any]) -> Sequence[Any]:
-        interpreter = replace(self, around=None) if op.regions and op.name in OPS else self  # a body is on scalars
+        on_scalars = op.regions and op.name in OPS and op.name != PROGRAM
+        interpreter = replace(self, around=None) if on_scalars else self
         return interpreter._op(op, uses[: len(op.operands)], ChainMap(dict(zip(op.uses(), uses, strict=True))))
 
     def _op(self, op: Op, operands: list[Any], values: ChainMap[Value, Any]) -> Sequence[Any]:
@@ -114,6 +116,8 @@ class _Interpreter:
                 while self._region(op.regions[0], operands, values)[0]:
                     operands = self._region(op.regions[1], operands, values)
                 return operands
+            case "hloreduce.program":
+                return self._region(op.regions[0], operands, values)
             case "stablehlo.if":
                 return self._region(op.regions[0 if operands[0] else 1], (), values)
             case "stablehlo.case":

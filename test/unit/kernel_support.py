@@ -91,8 +91,12 @@ def build(kind, x, sizes, axes, view=None):
     return reduction_of(sizes, axes, *stages)
 
 
+def kernel_assembly(form, target):
+    return cpu.machine.assembly(cpu.kernel_llvm(form, target), target)
+
+
 def compiled(reduction, schedule=None):
-    kernel = cpu.compile_kernel(reduction, schedule)
+    kernel = cpu.compile_kernel(reduction, cpu.Cpu.host(), schedule)
     if kernel.name not in _REGISTERED:
         _REGISTERED.add(kernel.name)
         handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(kernel.address)

@@ -8,7 +8,7 @@ from jax import lax
 from walk_support import assert_same_bits, forms, fused, on_engines, schedules
 
 import hloreduce
-from hloreduce.codegen.cpu import selection as kernels
+from hloreduce.codegen.cpu.walks.select import emit as kernels
 from hloreduce.ir.selection import Selection
 
 pytestmark = pytest.mark.cpu

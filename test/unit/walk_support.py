@@ -18,7 +18,7 @@ def forms(module, kind):
 
 
 def schedules(module, kind):
-    return [str(cpu.choose_schedule(form)) for form in forms(module, kind)]
+    return [str(cpu.choose_schedule(form, cpu.Cpu.host())) for form in forms(module, kind)]
 
 
 def on_engines(module, *arrays):

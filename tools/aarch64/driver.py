@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ import pytest
 from hloreduce import Error
 from hloreduce.codegen import cpu
 from hloreduce.codegen.cpu import machine
-from hloreduce.codegen.cpu.ffi import OFFSETS
-from hloreduce.codegen.cpu.launcher import launcher_llvm
+from hloreduce.codegen.cpu.entry.ffi import OFFSETS
+from hloreduce.codegen.cpu.entry.xla import launcher_llvm
 from hloreduce.codegen.cpu.named_targets import named_target
 from hloreduce.ir.types import Kind
 from tools.aarch64.recorder import Call, Recorder
@@ -85,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not (shutil.which(_COMPILER) and shutil.which(_EMULATOR)):
         parser.error(f"{_COMPILER} and {_EMULATOR} are needed; on Debian, install gcc-aarch64-linux-gnu and qemu-user")
     try:
-        target = named_target(f"aarch64-unknown-linux-gnu:{options.cpu}")
+        target = replace(named_target(f"aarch64-unknown-linux-gnu:{options.cpu}"), threads=3)
     except Error as error:
         parser.error(error.message)
     recorder, unit = Recorder(int(options.most_megabytes * 2**20)), Path(__file__).parents[2] / "test/unit"
@@ -99,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if problem := _difference([_EMULATOR, "-cpu", "max", str(harness), str(number)], call, Path(folder)):
                 print(f"{call.test}: {problem}", flush=True)
                 failures += 1
-    kinds = collections.Counter(type(cpu.choose_schedule(call.form, target)).__name__ for call in calls)
+    kinds = collections.Counter(call.form.walk for call in calls)
     print(f"{failures} of {len(calls)} kernels differ on {options.cpu}; {recorder.too_large} more were too large")
-    print(", ".join(f"{count} with a {kind}" for kind, count in kinds.most_common()))
+    print(", ".join(f"{count} of the walk {kind}" for kind, count in kinds.most_common()))
     return int(bool(status or failures))

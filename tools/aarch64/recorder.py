@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu.ffi import OFFSETS
+from hloreduce.codegen.cpu.entry.ffi import OFFSETS
 from hloreduce.ir.forms import Form
 
 _HANDLER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
@@ -17,7 +17,7 @@ _HANDLER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
 class Call:
     test: str
     form: Form
-    schedule: cpu.AnySchedule | None  # if the test chose it
+    schedule: object  # if the test chose it
     in_place: bool
     sources: list[bytes]
     results: list[bytes]
@@ -41,15 +41,13 @@ class Recorder:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._test = nodeid
 
-    def _compile_kernel(self, form: Form, schedule: cpu.AnySchedule | None = None) -> cpu.Kernel:
-        kernel = self._compile(form, schedule)
-        if not kernel.address:
-            return kernel
+    def _compile_kernel(self, form: Form, target: cpu.Cpu, schedule: object = None) -> cpu.Kernel:
+        kernel = self._compile(form, target, schedule)
         if kernel.name not in self._handlers:
             self._handlers[kernel.name] = self._recording(_HANDLER(kernel.address), form, schedule)
         return replace(kernel, address=ctypes.cast(self._handlers[kernel.name], ctypes.c_void_p).value)
 
-    def _recording(self, handler: Any, form: Form, schedule: cpu.AnySchedule | None) -> Any:
+    def _recording(self, handler: Any, form: Form, schedule: object) -> Any:
         sizes = [value.tensor.nbytes for value in form.sources], [type_.nbytes for type_ in form.result_types]
         wanted = sum(map(sum, sizes)) <= self._most_bytes
         self.too_large += not wanted

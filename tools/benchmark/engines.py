@@ -101,8 +101,8 @@ class Hloreduce(Jax):
 
         module = passes.lower(hloreduce.parse(_program_text(case)), passes.pipeline("tuned"))
         reductions = [Reduction.of(op) for op in module.walk() if op.name == REDUCTION]
-        with_kernel = [each for each in reductions if cpu.unsupported(each) is None]
-        return [timing.seconds_of(functools.partial(cpu.compile_kernel, each)) for each in with_kernel]
+        with_kernel = [each for each in reductions if cpu.refusal(each, cpu.Cpu.host()) is None]
+        return [timing.seconds_of(functools.partial(cpu.compile_kernel, each, cpu.Cpu.host())) for each in with_kernel]
 
     def __init__(self, device: str) -> None:
         super().__init__(device)

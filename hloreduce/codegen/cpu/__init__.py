@@ -1,120 +1,90 @@
-"""CPU kernels: `schedule` chooses how to walk a reduction, `emitter` obeys, and `launcher` runs it inside XLA."""
+"""CPU kernels. A form is run by one of the `walks`, a `plan` puts walks in order, and an `entry` calls a plan."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any
 
 from hloreduce.codegen.cpu import machine
-from hloreduce.codegen.cpu.emitter import emit_kernel
+from hloreduce.codegen.cpu.entry.xla import handler_llvm
 from hloreduce.codegen.cpu.host import host_problem
-from hloreduce.codegen.cpu.launcher import ARCHITECTURES, handler_llvm
 from hloreduce.codegen.cpu.machine import Cpu
-from hloreduce.codegen.cpu.scan_schedule import ScanSchedule, plan_scan
-from hloreduce.codegen.cpu.scans import emit_scan
-from hloreduce.codegen.cpu.schedule import Schedule, plan
-from hloreduce.codegen.cpu.segments import SegmentSchedule, emit_segments, plan_segments
-from hloreduce.codegen.cpu.selection import SelectionSchedule, emit_selection, plan_selection
-from hloreduce.codegen.cpu.window_schedule import WindowSchedule, plan_windows
-from hloreduce.codegen.cpu.windows import emit_windows
-from hloreduce.codegen.llvm.code import Traits
+from hloreduce.codegen.cpu.plan.build import plan_form, plan_program
+from hloreduce.codegen.cpu.plan.emit import plan_llvm
+from hloreduce.codegen.cpu.plan.forms import op_refusal, tuned
+from hloreduce.codegen.cpu.plan.model import Plan
+from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Function, Module
-from hloreduce.ir.ops import KernelCode, kernel_code
-from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.segments import Segments
-from hloreduce.ir.sweeps import Scan
-from hloreduce.ir.types import F16, KERNEL_TYPES, TensorType
 
 __all__ = [
     "Cpu",
     "Kernel",
-    "Schedule",
+    "Plan",
     "choose_schedule",
     "compile_kernel",
+    "describe",
     "host_problem",
     "idle_kernel",
-    "kernel_assembly",
     "kernel_llvm",
-    "unsupported",
+    "kernel_name",
+    "op_refusal",
+    "plan_llvm",
+    "plan_program",
+    "refusal",
+    "tuned",
 ]
-
-AnySchedule: TypeAlias = Schedule | ScanSchedule | WindowSchedule | SegmentSchedule | SelectionSchedule
-
-_EMITTERS: dict[type, Callable[..., str]] = {
-    Schedule: emit_kernel,
-    ScanSchedule: emit_scan,
-    WindowSchedule: emit_windows,
-    SegmentSchedule: emit_segments,
-    SelectionSchedule: emit_selection,
-}
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """An XLA FFI handler from a reduction's `sources` to its results, named by its structure, schedule and target."""
+    """An XLA FFI handler from a form's `sources` to its results."""
 
     name: str
     address: int
 
 
-def unsupported(reduction: Form) -> str | None:
+def refusal(form: Form, cpu: Cpu) -> str | None:
     """Why no kernel can be made, if so."""
-    target = Cpu.host()
-    if target.architecture not in ARCHITECTURES:
-        return f"no code is generated for {target.architecture} CPUs"
-    for region in reduction.regions:
-        for value in (*region.arguments, *(result for op in region.ops for result in op.results)):
-            if not isinstance(value.type, TensorType) or value.shape or value.element not in KERNEL_TYPES:
-                return f"no code is generated for {value.type}"
-            if value.element == F16 and not target.converts_f16:
-                return "no code is generated for f16 on a CPU without F16C"
-        for op in region.ops:
-            if kernel_code(op) is KernelCode.NONE:
-                return f"no code is generated for {op.name}"
-    return None
+    return WALKS[form.walk].refusal(form, cpu)
 
 
-def choose_schedule(reduction: Form, target: Cpu | None = None) -> AnySchedule:
-    if not isinstance(reduction, Reduction):
-        return plan_segments(reduction) if isinstance(reduction, Segments) else plan_selection(reduction)
-    if reduction.sweep:
-        return plan_scan(reduction) if isinstance(reduction.sweep, Scan) else plan_windows(reduction)
-    traits = (target or Cpu.host()).traits
-    return plan(reduction, traits.registers * traits.vector_bytes)
+def choose_schedule(form: Form, cpu: Cpu) -> Any:
+    return WALKS[form.walk].choose_schedule(form, cpu)
 
 
-def _emit(form: Form, schedule: AnySchedule, traits: Traits) -> str:
-    return _EMITTERS[type(schedule)](form, schedule, traits)
+def describe(form: Form, cpu: Cpu) -> str:
+    schedule = choose_schedule(form, cpu)
+    return f"{WALKS[form.walk].describe(form, schedule)}; schedule: {schedule}"
 
 
-def kernel_llvm(reduction: Form, target: Cpu | None = None, schedule: AnySchedule | None = None) -> str:
-    return _emit(reduction, schedule or choose_schedule(reduction, target), (target or Cpu.host()).traits)
+def kernel_llvm(form: Form, cpu: Cpu, schedule: object = None) -> str:
+    """A module whose function `handler` is the kernel's XLA FFI handler."""
+    return _with_handler(plan_form(form, cpu, schedule))
 
 
-def kernel_assembly(reduction: Form, target: Cpu | None = None) -> str:
-    return machine.assembly(kernel_llvm(reduction, target), target or Cpu.host())
+def _with_handler(plan: Plan) -> str:
+    return plan_llvm(plan) + handler_llvm(plan.scratch_bytes)
 
 
-_KERNELS: dict[object, Kernel] = {}
+def kernel_name(form: Form, cpu: Cpu, schedule: object = None) -> str:
+    """The hash of all that its code depends on."""
+    builder = Builder()
+    module = Module((Function("kernel", builder.region(form.sources, form.build(builder))),))
+    text = f"{cpu}\n{schedule or choose_schedule(form, cpu)}\n{module}"
+    return "hloreduce_" + hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-def compile_kernel(reduction: Form, schedule: AnySchedule | None = None) -> Kernel:
-    """The kernel for this machine. Equal kernels are emitted and compiled once."""
-    target, builder = Cpu.host(), Builder()
-    body = builder.region(reduction.sources, reduction.build(builder))
-    key = target, schedule, body.structure()
-    if key not in _KERNELS:
-        chosen, text = schedule or choose_schedule(reduction, target), Module((Function("kernel", body),))
-        name = "hloreduce_" + hashlib.sha256(f"{target}\n{chosen}\n{text}".encode()).hexdigest()[:24]
-        _KERNELS[key] = Kernel(name, machine.load(lambda: _emit(reduction, chosen, target.traits), target, name))
-    return _KERNELS[key]
+def compile_kernel(form: Form, cpu: Cpu, schedule: object = None) -> Kernel:
+    """Load the kernel into this process, which must be able to run code for `cpu`. Equal kernels are compiled once."""
+    chosen = schedule or choose_schedule(form, cpu)
+    name = kernel_name(form, cpu, chosen)
+    return Kernel(name, machine.load(lambda: kernel_llvm(form, cpu, chosen), cpu, name))
 
 
-def idle_kernel() -> Kernel:
+def idle_kernel(cpu: Cpu) -> Kernel:
     """A kernel that does nothing, whatever its operands."""
     name = "hloreduce_idle"
-    return Kernel(name, machine.load(lambda: handler_llvm([], 0, 0, flushes=False), Cpu.host(), name))
+    return Kernel(name, machine.load(lambda: _with_handler(Plan(cpu)), cpu, name))

@@ -9,7 +9,7 @@ import platform
 from pathlib import Path
 
 from hloreduce.codegen.cpu import machine
-from hloreduce.codegen.cpu.ffi import ffi_problem
+from hloreduce.codegen.cpu.entry.ffi import ffi_problem
 
 
 @functools.cache

@@ -8,11 +8,11 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hloreduce.codegen.cpu.launcher import ARCHITECTURES, LAUNCH, launcher_llvm
+from hloreduce.codegen.cpu.entry.launcher import ARCHITECTURES
+from hloreduce.codegen.cpu.entry.xla import LAUNCH, launcher_llvm
 from hloreduce.codegen.cpu.link import link
 from hloreduce.codegen.llvm.code import Traits
 from hloreduce.ir.diagnostics import Error
@@ -57,8 +57,8 @@ class Cpu:
 
     @staticmethod
     def host() -> Cpu:
-        """This machine, held to the level that `HLOREDUCE_CPU` names if that is set. See also `ahead_of_time`."""
-        return _AHEAD.get() or _host(os.environ.get("HLOREDUCE_CPU", ""))
+        """This machine, held to the level that `HLOREDUCE_CPU` names if that is set."""
+        return _host(os.environ.get("HLOREDUCE_CPU", ""))
 
     @property
     def architecture(self) -> str:
@@ -77,28 +77,6 @@ class Cpu:
         registers = Traits(64, 32, mask_registers=True) if is_wide else Traits(32, 16) if is_x86 else Traits(16, 32)
         huge_pages = "linux" in self.triple and not self.standalone
         return registers._replace(fast_subnormals=is_zen, streaming_stores=is_zen, huge_pages=huge_pages)
-
-
-_AHEAD: ContextVar[Cpu | None] = ContextVar("ahead", default=None)
-_SOURCES: dict[str, str] = {}
-
-
-@contextlib.contextmanager
-def ahead_of_time(target: Cpu) -> Iterator[Cpu]:
-    """Within the block, `target` stands for the host, and `load` only keeps each kernel for `source_of`."""
-    token = _AHEAD.set(replace(target, standalone=True))
-    try:
-        yield Cpu.host()
-    finally:
-        _AHEAD.reset(token)
-
-
-def is_ahead_of_time() -> bool:
-    return _AHEAD.get() is not None
-
-
-def source_of(name: str) -> str:
-    return _SOURCES[name]
 
 
 @functools.cache
@@ -135,32 +113,21 @@ def assembly(text: str, target: Cpu) -> str:
         return str(_target_machine(target).emit_assembly(_parse(text, target)))
 
 
-def _joined(text: str, kernels: Mapping[str, str], target: Cpu) -> Any:
-    """One module of `text` and the kernels, in which each `handler` has its kernel's name."""
-    context = llvm.create_context()
-    module = _parse(text, target, context)
-    for name, source in kernels.items():
-        kernel = _parse(source, target, context)
-        kernel.get_function("handler").name = name
-        module.link_in(kernel)
-    return module
-
-
 def listing(kernels: Mapping[str, str], target: Cpu, *, assembly: bool) -> str:
+    """One module of the kernels, in which each `handler` has its kernel's name."""
     with _undisturbed():
-        module = _joined("", kernels, target)
+        module = _parse("", target, context := llvm.create_context())
+        for name, source in kernels.items():
+            kernel = _parse(source, target, context)
+            kernel.get_function("handler").name = name
+            module.link_in(kernel)
         return str(_target_machine(target).emit_assembly(module) if assembly else module)
 
 
-def exported_object(text: str, kernels: Mapping[str, str], target: Cpu, symbol: str) -> bytes:
-    """An object file that defines one `symbol`: the function `entry` of `text`."""
+def link_object(code: bytes, symbol: str) -> int:
+    """The address of a function of an object file that imports only the C library."""
     with _undisturbed():
-        module = _joined(text, kernels, target)
-        for function in module.functions:
-            if not function.is_declaration and function.name != "entry":
-                function.linkage, function.name = "internal", f"{function.name}.local"
-        module.get_function("entry").name = symbol
-        return bytes(_target_machine(target).emit_object(module))
+        return link(code, [symbol], {})[symbol]
 
 
 def object_file(text: str, target: Cpu) -> bytes:
@@ -173,9 +140,7 @@ def loading_problem() -> str | None:
     target = _host("")
     if target.architecture not in ARCHITECTURES:
         return f"no code is generated for {target.architecture} CPUs"
-    code = object_file("define void @trial() { ret void }", target)
-    with _undisturbed():
-        link(code, ["trial"], {})
+    link_object(object_file("define void @trial() { ret void }", target), "trial")
     return None
 
 
@@ -196,9 +161,6 @@ _LOADED: dict[str, tuple[ObjectCode, int]] = {}  # XLA cannot forget a handler, 
 
 def load(emit: Callable[[], str], target: Cpu, name: str) -> int:
     """The address of the function `handler` of the module that `emit` gives. `name` must tell it from all others."""
-    if target.standalone:
-        _SOURCES[name] = emit()
-        return 0
     if name in _LOADED:
         return _LOADED[name][1]
     return load_object(name, ObjectCode(object_file(emit(), target), _launcher(target)))

@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 
-from hloreduce.codegen.cpu.launcher import ARCHITECTURES
+from hloreduce.codegen.cpu.entry.launcher import ARCHITECTURES
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.ir.diagnostics import Error
 

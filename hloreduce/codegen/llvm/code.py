@@ -143,6 +143,11 @@ class Code:
         self._scopes[0].lines.insert(0, f"  {result.text} = alloca [{size} x i8], align 64")
         return result
 
+    def store_words(self, start: Var, words: Vars) -> None:
+        """Pointers and i64s, end to end."""
+        for number, word in enumerate(words):
+            self.effect(VOID, f"store {word}, {self.offset(start, 'i64', number)}")
+
     def call(self, type_: Type, name: str, *operands: Var, pure: bool = True) -> Var:
         self.declarations.add(f"declare {type_} @{name}({', '.join(str(operand.type) for operand in operands)})")
         instruction = f"call {type_} @{name}({', '.join(map(str, operands))})"

@@ -1,4 +1,4 @@
-"""The `inline` pass: calls and composites give way to the bodies that they name."""
+"""The `inline` pass: calls and composites give way to the bodies that they name, and programs to their own."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import replace
 from hloreduce.ir.attributes import symbols_in
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.program import PROGRAM
 
 # A tree of calls can double at every level. A function is copied only while its copies stay within this many ops.
 _COPIED_OPS = 20_000
@@ -95,6 +96,7 @@ def _expand(region: Region, values: dict[Value, Value], bodies: Mapping[str, Reg
             continue
         operands, location = tuple(names[value] for value in op.operands), op.location or at
         body = None if (name := _callee(op)) is None else bodies.get(name)
+        body = op.regions[0] if op.name == PROGRAM else body
         if body is not None and _types(body.arguments + body.returns) == _types(operands + op.results):
             frames.append((iter(body.ops), dict(zip(body.arguments, operands, strict=True)), location))
             returning.append((op, body))

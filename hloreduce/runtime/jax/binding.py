@@ -43,7 +43,7 @@ def rejection() -> str | None:
         return None
     with contextlib.suppress(RuntimeError):  # a handler that came before the back end would keep it from starting
         jax.local_devices(backend="cpu")
-    kernel = idle_kernel()
+    kernel = idle_kernel(machine.Cpu.host())
     try:
         register(kernel.name, kernel.address, "cpu")
     except RuntimeError as error:

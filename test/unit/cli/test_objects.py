@@ -46,6 +46,19 @@ def unaligned(like):
     return array, memory[start + like.nbytes :]
 
 
+def call_object(source, arrays, like):
+    """The results, which are `like` these. The call must change no argument, and nothing past the end of an array."""
+    header, code = (emit(source, part, source.with_suffix(f".{part[0]}")) for part in ("header", "object"))
+    library = source.with_suffix(".so")
+    subprocess.run(["cc", "-shared", "-nostdlib", "-Wl,-z,defs", code, "-lm", "-o", library], check=True)
+    scratch = np.zeros(int(re.search(r"HLOREDUCE_MAIN_SCRATCH_BYTES (\d+)", header.read_text())[1]), np.uint8)
+    buffers, guards = zip(*map(unaligned, [*arrays, *map(np.zeros_like, like), scratch]), strict=True)
+    ctypes.CDLL(str(library)).hloreduce_main(*(ctypes.c_void_p(each.ctypes.data) for each in buffers))
+    assert [each.tobytes() for each in buffers[: len(arrays)]] == [each.tobytes() for each in arrays]
+    assert all((guard == 0xA5).all() for guard in guards)
+    return buffers[len(arrays) : -1]
+
+
 PROGRAMS = {
     "softmax": (jax.nn.softmax, normal(33, 1000)),
     "long variance": (lambda x: (x.var(), x.argmax()), normal(1_000_003)),
@@ -72,15 +85,63 @@ PROGRAMS = {
 def test_an_object_gives_the_bits_of_the_same_kernels_inside_xla(name, tmp_path, monkeypatch):
     function, *arrays = PROGRAMS[name]
     source = lowered(tmp_path, function, *arrays)
-    header, code = emit(source, "header", tmp_path / "f.h").read_text(), emit(source, "object", tmp_path / "f.o")
-    subprocess.run(["cc", "-shared", "-nostdlib", "-Wl,-z,defs", code, "-lm", "-o", tmp_path / "f.so"], check=True)
     monkeypatch.setattr(placement.leave, "slower_as_kernels", lambda module: {})
     expected = hloreduce.compile(hloreduce.load(source)).fetch(*arrays)
-    scratch = np.zeros(int(re.search(r"HLOREDUCE_MAIN_SCRATCH_BYTES (\d+)", header)[1]), np.uint8)
-    buffers, guards = zip(*map(unaligned, [*arrays, *map(np.zeros_like, expected), scratch]), strict=True)
-    ctypes.CDLL(str(tmp_path / "f.so")).hloreduce_main(*(ctypes.c_void_p(each.ctypes.data) for each in buffers))
-    assert [each.tobytes() for each in buffers[:-1]] == [each.tobytes() for each in (*arrays, *expected)]
-    assert all((guard == 0xA5).all() for guard in guards)
+    assert [each.tobytes() for each in call_object(source, arrays, expected)] == [each.tobytes() for each in expected]
+
+
+def layer_norm(x, scale):
+    centred = (y := x * 2 + 1) - y.mean(1, keepdims=True)
+    return jnp.tanh(centred * jax.lax.rsqrt(y.var(1, keepdims=True) + 1e-5) * scale) + x, jnp.exp(scale) % 0.3
+
+
+WITH_ARITHMETIC = {
+    "median": (lambda x: jnp.median(x, 1), normal(8, 1000)),
+    "median down": (lambda x: jnp.nanmedian(x, 0), np.where(normal(100, 7) > 1, np.nan, normal(100, 7))),
+    "short median": (jnp.median, normal(5)),
+    "deviation": (lambda x: jnp.median(jnp.abs(x - jnp.median(x))), normal(500)),
+    "quantiles": (lambda x: jnp.quantile(x, jnp.array([0.1, 0.5, 0.9]), axis=1), normal(8, 300)),
+    "norm": (layer_norm, normal(16, 250), normal(250)),
+    "stacked": (lambda x: (jnp.stack([x.mean(0), x.std(0)], 1), jnp.hstack([x.T, x[:0].T, x[:3].T])), normal(30, 9)),
+    "no reduction": (lambda x: (x * jnp.arange(7.0) + 1, x.astype(jnp.bfloat16).T), normal(3, 7)),
+}
+
+
+@needs_cc
+@pytest.mark.parametrize("name", WITH_ARITHMETIC)
+def test_an_object_does_the_arithmetic_round_its_kernels(name, tmp_path):
+    function, *arrays = WITH_ARITHMETIC[name]
+    source = lowered(tmp_path, function, *arrays)
+    expected = hloreduce.compile(hloreduce.load(source), backend="reference").fetch(*arrays)
+    for actual, wanted in zip(call_object(source, arrays, expected), expected, strict=True):
+        np.testing.assert_allclose(actual.astype("f8"), wanted.astype("f8"), rtol=1e-5, atol=2e-6)
+
+
+CALLER = """
+#include "sums.h"
+#include "tops.h"
+int main(void) {
+  static char scratch[SUMS_SCRATCH_BYTES + TOPS_SCRATCH_BYTES];
+  float x[3] = {1, 5, 2}, sum, top;
+  sums(x, &sum, scratch), tops(x, &top, scratch);
+  return sum != 8 || top != 5;
+}
+"""
+
+
+@needs_cc
+def test_objects_link_together_and_only_with_their_own_headers(tmp_path):
+    def make(symbol, function, *parts):
+        source = lowered(tmp_path, function, normal(3))
+        return [emit(source, part, tmp_path / f"{symbol}.{part[0]}", f"--symbol={symbol}") for part in parts]
+
+    (tmp_path / "main.c").write_text(CALLER)
+    objects = make("sums", jnp.sum, "object", "header")[0], make("tops", jnp.max, "object", "header")[0]
+    link = ["cc", "-Wall", "-Werror", tmp_path / "main.c", *objects, "-lm", "-o", tmp_path / "main"]
+    subprocess.run(link, check=True)
+    subprocess.run(tmp_path / "main", check=True)
+    make("tops", jnp.median, "header")
+    assert re.search(r"tops_[0-9a-f]{16}", subprocess.run(link, capture_output=True, text=True).stderr)
 
 
 def test_a_large_result_asks_nothing_of_the_system(tmp_path):
@@ -108,6 +169,9 @@ def test_another_cpu(target, start, tmp_path):
         (lambda x: x.astype(jnp.float16).sum(), ["--target=x86_64-linux-gnu:nehalem"], "without F16C"),
         (jnp.sum, ["--target=x86_64-linux-gnu:zen9"], "no 64-bit CPU 'zen9'"),
         (jnp.sum, ["--target=riscv64-linux-gnu"], "is not like x86_64"),
+        (jnp.sum, ["--symbol=a b"], "is no C name"),
+        (jnp.sum, ["--symbol=fmodf"], "already has a meaning"),
+        (lambda x: jnp.abs(jax.lax.complex(x, x)), [], "no code is generated for tensor<complex<f32>>"),
         (jnp.sum, ["--function=mian"], "did you mean 'main'"),
     ],
 )

@@ -61,7 +61,7 @@ def shares(x, axes):
 def test_same_bits_with_a_stash_or_in_pieces(shape, axes):
     x = noise(shape)
     reduction = shares(x, axes)
-    usual, expected = cpu.choose_schedule(reduction), np.exp(x.astype(np.float64))
+    usual, expected = cpu.choose_schedule(reduction, cpu.Cpu.host()), np.exp(x.astype(np.float64))
     _, first = run_kernel(reduction, x)
     np.testing.assert_allclose(first, expected / expected.sum(axes, keepdims=True), rtol=2e-6)
     for changes in {"chunk": 0, "pieces": 0}, {"chunk": 2, "pieces": 7}:
@@ -70,10 +70,12 @@ def test_same_bits_with_a_stash_or_in_pieces(shape, axes):
 
 def test_an_expensive_value_is_computed_once_where_the_row_fits():
     def multiply_adds(length):
-        return len(re.findall("llvm.fma.*%", cpu.kernel_llvm(shares(np.empty((64, length), np.float32), (1,)))))
+        return len(
+            re.findall("llvm.fma.*%", cpu.kernel_llvm(shares(np.empty((64, length), np.float32), (1,)), cpu.Cpu.host()))
+        )
 
     assert 0 < multiply_adds(1 << 12) < multiply_adds(1 << 20)
-    assert cpu.choose_schedule(shares(np.empty((64, 1 << 12), np.float32), (1,))).stash == 1
+    assert cpu.choose_schedule(shares(np.empty((64, 1 << 12), np.float32), (1,)), cpu.Cpu.host()).stash == 1
 
 
 @pytest.mark.parametrize(("sizes", "axes"), [((3, 0), (1,)), ((0, 3), (1,)), ((), ()), ((1, 1), (0,))])
@@ -87,8 +89,8 @@ def test_boxes_with_no_points_or_one(sizes, axes):
 def test_a_kernel_with_much_scratch_runs_on_a_small_stack():
     x, results = noise((2, 100_000)), []
     reduction = shares(x, (1,))
-    schedule = replace(cpu.choose_schedule(reduction), chunk=0, pieces=0, stash=1, grain=0)
-    cpu.compile_kernel(reduction, schedule)
+    schedule = replace(cpu.choose_schedule(reduction, cpu.Cpu.host()), chunk=0, pieces=0, stash=1, grain=0)
+    cpu.compile_kernel(reduction, cpu.Cpu.host(), schedule)
     usual = threading.stack_size(128 << 10)
     try:
         (thread := threading.Thread(target=lambda: results.extend(call(reduction, x, schedule=schedule)))).start()

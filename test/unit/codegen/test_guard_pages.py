@@ -1,69 +1,28 @@
-"""Segments and selections stay within their buffers, scratch memory included, and give one set of bits.
-
-The test stands in for the launcher, so that it chooses where each buffer lies and in what order the units run.
-"""
-
-import ctypes
-import hashlib
-import mmap
-import re
+"""Segments and selections stay within their buffers, scratch memory included, and give one set of bits."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from guard_support import run_guarded
 from jax import lax
 from walk_support import assert_same_bits, forms, fused
 
 import hloreduce
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu import machine
-from hloreduce.codegen.cpu.launcher import LAUNCH
+from hloreduce.codegen.cpu.plan.build import plan_form
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
 
 pytestmark = pytest.mark.cpu
 
 RNG = np.random.default_rng(0)
-PHASE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
-REPORT = f"""define internal ptr @{LAUNCH}(ptr %out, ptr %phases, i64 %count, i64 %scratch, i64 %local) {{
-  %a = insertvalue {{ptr, i64, i64, i64}} poison, ptr %phases, 0
-  %b = insertvalue {{ptr, i64, i64, i64}} %a, i64 %count, 1
-  %c = insertvalue {{ptr, i64, i64, i64}} %b, i64 %scratch, 2
-  %d = insertvalue {{ptr, i64, i64, i64}} %c, i64 %local, 3
-  store {{ptr, i64, i64, i64}} %d, ptr %out
-  ret ptr null
-}}"""
 
 
-def guarded(array, at_end):
-    """A copy whose start, or end, touches a page that may be neither read nor written."""
-    pages = -(-array.nbytes // mmap.PAGESIZE)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), "u1")
-    for page in (0, pages + 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
-    start = (pages + 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
-def run_guarded(form, arrays, target, at_end):
-    """With `at_end`, each unit runs alone and the last one first, as some number of threads might have them."""
-    text = re.sub(rf"declare ptr @{LAUNCH}\(.*", REPORT, cpu.kernel_llvm(form, target))
-    name = hashlib.sha256(f"{target}{text}".encode()).hexdigest()
-    report = (ctypes.c_int64 * 4)()
-    ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(machine.load(lambda: text, target, name))(report)
-    sources = [guarded(arrays[source], at_end) for source in form.sources]
-    results = [guarded(np.zeros(type_.shape, type_.element.dtype), at_end) for type_ in form.result_types]
-    results = sources[:1] if isinstance(form, Segments) else results
-    buffers = np.array([each.ctypes.data for each in sources + results])
-    scratch, local = (guarded(RNG.integers(0, 256, size, "u1"), at_end) for size in report[2:])
-    for function, units, *_ in (ctypes.c_int64 * 5 * report[1]).from_address(report[0]):
-        for begin, end in [(unit, unit + 1) for unit in reversed(range(units))] if at_end else [(0, units)]:
-            PHASE(function)(buffers.ctypes.data, scratch.ctypes.data, local.ctypes.data, begin, end)
-    return results
+def run_form(form, arrays, target, at_end):
+    plan, sources = plan_form(form, target), [arrays[source] for source in form.sources]
+    results = [None] if form.in_place else form.result_types
+    return run_guarded(cpu.plan_llvm(plan), target, sources, results, plan.scratch_bytes, at_end=at_end)
 
 
 def wild(length, count):
@@ -116,7 +75,7 @@ def test_kernels_stay_in_their_buffers(name):
     given = jax.tree.leaves(hloreduce.compile(inputs, backend="reference")(*arguments))
     arrays, host = dict(zip(form.sources, map(np.asarray, given), strict=True)), cpu.Cpu.host()
     narrow = cpu.Cpu(host.triple, "x86-64-v3") if "+avx512f" in host.features else host
-    first, *others = (run_guarded(form, arrays, *way) for way in ((host, False), (host, True), (narrow, True)))
+    first, *others = (run_form(form, arrays, *way) for way in ((host, False), (host, True), (narrow, True)))
     for other in others:
         for actual, expected in zip(other, first, strict=True):
             assert_same_bits(actual, expected)

@@ -10,11 +10,11 @@ import llvmlite.binding as llvm
 import ml_dtypes
 import numpy as np
 import pytest
-from kernel_support import build, compiled, reduction_of, run_kernel, run_reference, source, stage
+from kernel_support import build, compiled, kernel_assembly, reduction_of, run_kernel, run_reference, source, stage
 
 import hloreduce
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu.launcher import launcher_llvm
+from hloreduce.codegen.cpu.entry.xla import launcher_llvm
 from hloreduce.codegen.cpu.machine import assembly
 from hloreduce.ir.types import F32, UI32, scalar
 from hloreduce.ir.views import View
@@ -65,7 +65,7 @@ def noise(shape):
 
 def float_sum(x, axes, **changes):
     reduction = build("fsum", source(x), x.shape, axes)
-    return run_kernel(reduction, x, schedule=replace(cpu.choose_schedule(reduction), **changes))[0]
+    return run_kernel(reduction, x, schedule=replace(cpu.choose_schedule(reduction, cpu.Cpu.host()), **changes))[0]
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -111,7 +111,7 @@ def test_same_bits_at_every_vector_width(shape, axes, monkeypatch):
     expected = float_sum(x, axes)
     for name, feature, register in [("v2", "sse4.2", "xmm"), ("v3", "avx2", "ymm"), ("v4", "avx512vl", "zmm")]:
         target = cpu.Cpu("x86_64-unknown-linux-gnu", f"x86-64-{name}")
-        assert f"%{register}" in cpu.kernel_assembly(build("fsum", source(x), shape, axes), target)
+        assert f"%{register}" in kernel_assembly(build("fsum", source(x), shape, axes), target)
         if features[feature]:
             monkeypatch.setenv("HLOREDUCE_CPU", target.cpu)
             assert float_sum(x, axes).tobytes() == expected.tobytes()
@@ -166,7 +166,7 @@ def test_subnormals_count(shape, axes):
 @pytest.mark.parametrize("seed", range(14))
 def test_kernels_compile_for_aarch64(seed):
     target = cpu.Cpu("aarch64-unknown-linux-gnu", "neoverse-n1")
-    assert "hloreduce_launch" in cpu.kernel_assembly(random_case(seed)[0], target)
+    assert "hloreduce_launch" in kernel_assembly(random_case(seed)[0], target)
 
 
 def test_the_launcher_compiles_for_aarch64():
@@ -182,7 +182,7 @@ def test_many_callers_at_once():
     shape = (64, 20_000)
     inputs = [np.full(shape, number, np.int32) for number in range(8)]
     reduction = build("chain", source(inputs[0]), shape, (0,))
-    function = compiled(reduction, replace(cpu.choose_schedule(reduction), chunk=1, grain=1))
+    function = compiled(reduction, replace(cpu.choose_schedule(reduction, cpu.Cpu.host()), chunk=1, grain=1))
 
     def call_often(x):
         with jax.enable_x64(True):

@@ -119,8 +119,8 @@ def test_ctrl_c_at_any_call_leaves_nothing_broken():
 def test_a_jaxlib_that_rejects_our_version_gives_one_warning_and_then_xla(fresh_python):
     script = """
         import warnings
-        from hloreduce.codegen.cpu import launcher
-        launcher.API_VERSION = 0, 0
+        from hloreduce.codegen.cpu.entry import xla
+        xla.API_VERSION = 0, 0
         import hloreduce, jax, numpy as np
         x = np.ones(5000, np.float32)
         with warnings.catch_warnings(record=True) as caught:

@@ -12,12 +12,12 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from jax import lax
-from kernel_support import build, source
+from kernel_support import build, kernel_assembly, source
 
 import hloreduce
 from hloreduce.codegen import cpu
 from hloreduce.codegen.cpu import link, machine
-from hloreduce.codegen.cpu.ffi import OFFSETS, ffi_problem
+from hloreduce.codegen.cpu.entry.ffi import OFFSETS, ffi_problem
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.placement import cpu as engine
 
@@ -54,7 +54,7 @@ def test_no_frame_passes_16_kb(target):
     for name, (function, shape) in FAMILY.items():
         text = jax.jit(function).lower(jax.ShapeDtypeStruct(shape, np.float32)).as_text()
         forms = [form_of(op) for op in hloreduce.run_passes(hloreduce.parse(text), "tuned").walk() if op.name in FORMS]
-        frames[name] = max(frame_bytes(cpu.kernel_assembly(form, target)) for form in forms)
+        frames[name] = max(frame_bytes(kernel_assembly(form, target)) for form in forms)
     assert 1024 < max(frames.values()) <= 16 << 10, frames
 
 
@@ -100,7 +100,7 @@ def call_handler(x, *, size=256, api_size=256, extension=0):
     args, rets = (np.uintp([each.ctypes.data]) for each in buffers)
     frame = struct("CallFrame", size, extension_start=extension, api=api, args=args, rets=rets)
     frame[[OFFSETS["CallFrame.args.size"] // 8, OFFSETS["CallFrame.rets.size"] // 8]] = 1
-    kernel = cpu.compile_kernel(build("sum", source(x), x.shape, (0,)))
+    kernel = cpu.compile_kernel(build("sum", source(x), x.shape, (0,)), cpu.Cpu.host())
     error = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p)(kernel.address)(frame.ctypes.data)
     return total.item(), error
 

@@ -2,16 +2,16 @@
 
 import ctypes
 import math
-import mmap
 from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from kernel_support import build, run_reference, source
+from guard_support import guarded
+from kernel_support import build, kernel_assembly, run_reference, source
 
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu.ffi import OFFSETS
+from hloreduce.codegen.cpu.entry.ffi import OFFSETS
 from hloreduce.ir.reduction import Order
 from hloreduce.ir.sweeps import Scan, Slide, Windows
 from hloreduce.ir.types import TensorType
@@ -23,21 +23,9 @@ KINDS = ["sum", "max", "fsum", "affine", "argmin", "hash"]
 DTYPES = [np.uint8, np.int16, np.float32, np.float64]
 
 
-def guarded(array, at_end):
-    """A copy that starts or ends at a page which nothing may touch."""
-    page, room = mmap.PAGESIZE, -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for start in (0, page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(whole.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
-    start = page + (room - array.nbytes) * at_end
-    copy = whole[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
 def call(reduction, x, *, schedule=None, at_end=True):
     """Call the handler as XLA does, but with buffers of our own and no thread pool."""
-    schedule = replace(schedule or cpu.choose_schedule(reduction), grain=0)
+    schedule = replace(schedule or cpu.choose_schedule(reduction, cpu.Cpu.host()), grain=0)
     results = [guarded(np.full(t.shape, 77, t.element.dtype), at_end) for t in reduction.result_types]
     frame, alive = np.zeros(32, np.uintp), []
     frame[0] = frame.nbytes
@@ -47,7 +35,9 @@ def call(reduction, x, *, schedule=None, at_end=True):
         table = np.array([row.ctypes.data for row in buffers], np.uintp)
         frame[[OFFSETS[f"CallFrame.{name}.{field}"] // 8 for field in ("size", name)]] = len(arrays), table.ctypes.data
         alive += [arrays, buffers, table]
-    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(cpu.compile_kernel(reduction, schedule).address)
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+        cpu.compile_kernel(reduction, cpu.Cpu.host(), schedule).address
+    )
     assert handler(frame.ctypes.data) is None
     return results
 
@@ -92,7 +82,7 @@ def test_any_sweep_matches_the_reference_within_its_buffers(seed, monkeypatch):
     if seed % 5 == 0 and llvm.get_host_cpu_features().get("avx2"):
         monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v3")
     reduction, x = random_case(seed)
-    expected, schedule = run_reference(reduction, x), cpu.choose_schedule(reduction)
+    expected, schedule = run_reference(reduction, x), cpu.choose_schedule(reduction, cpu.Cpu.host())
     if isinstance(reduction.sweep, Scan) and reduction.stages[0].order is not Order.FOLD and seed % 7 < 4:
         schedule = replace(schedule, block=48, split=bool(seed % 7 % 2) and reduction.length < 10_000)
     for at_end in (False, True):
@@ -107,7 +97,7 @@ def test_a_sum_never_steps_down_however_it_is_shared(sizes, axis, reverse):
     x = (rng.random(sizes) * rng.integers(0, 2, sizes)).astype(np.float32)
     reduction = swept("fsum", x, Scan(axis, reverse), sizes)
     (alone,), (shared,) = (
-        call(reduction, x, schedule=replace(cpu.choose_schedule(reduction), split=s)) for s in (0, 1)
+        call(reduction, x, schedule=replace(cpu.choose_schedule(reduction, cpu.Cpu.host()), split=s)) for s in (0, 1)
     )
     np.testing.assert_array_equal(alone, shared)
     sums, terms = (np.moveaxis(each, axis, 0)[:: -1 if reverse else 1] for each in (alone, x))
@@ -121,10 +111,10 @@ def test_same_bits_on_any_cpu(sweep, monkeypatch):
     x = np.random.default_rng(0).standard_normal(extents).astype(np.float32)
     reduction = swept("fsum", x, sweep, (200, 200))
     (native,) = call(reduction, x)
-    monkeypatch.setattr("os.cpu_count", lambda: 64)
     if llvm.get_host_cpu_features().get("sse4.2"):
         monkeypatch.setenv("HLOREDUCE_CPU", "x86-64-v2")
-    np.testing.assert_array_equal(call(reduction, x)[0], native)
+    schedule = cpu.choose_schedule(reduction, replace(cpu.Cpu.host(), threads=64))
+    np.testing.assert_array_equal(call(reduction, x, schedule=schedule)[0], native)
 
 
 @pytest.mark.parametrize(
@@ -132,4 +122,4 @@ def test_same_bits_on_any_cpu(sweep, monkeypatch):
 )
 @pytest.mark.parametrize("seed", range(4))
 def test_sweeps_compile_for_other_cpus(seed, target):
-    assert "handler:" in cpu.kernel_assembly(random_case(seed)[0], cpu.Cpu(*target))
+    assert "handler:" in kernel_assembly(random_case(seed)[0], cpu.Cpu(*target))

@@ -137,8 +137,8 @@ def test_another_process_compiles_nothing_unless_our_source_changed(fresh_python
         from hloreduce.codegen import cpu
         jax.config.update("jax_compilation_cache_dir", sys.argv[1] + "/jax_cache")
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        emitted, emit, hits = [], cpu._emit, []
-        cpu._emit = lambda *given: emitted.append(given) or emit(*given)
+        emitted, emit, hits = [], cpu.kernel_llvm, []
+        cpu.kernel_llvm = lambda *given: emitted.append(given) or emit(*given)
         jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
         hloreduce.enable()
         x = np.full(64, 1e-42, "f4")
@@ -147,7 +147,7 @@ def test_another_process_compiles_nothing_unless_our_source_changed(fresh_python
     copy = tmp_path / "hloreduce"
     shutil.copytree(Path(hloreduce.__file__).parent, copy)
     outputs = [fresh_python(script, tmp_path, JAX_PLATFORMS="cpu") for _ in range(2)]
-    with open(copy / "codegen" / "cpu" / "launcher.ll", "a") as file:
+    with open(copy / "codegen" / "cpu" / "entry" / "threads.ll", "a") as file:
         file.write("; changed\n")
     outputs.append(fresh_python(script, tmp_path, JAX_PLATFORMS="cpu"))
     assert outputs == ["True True 2 0\n", "True True 0 2\n", "True True 2 2\n"]

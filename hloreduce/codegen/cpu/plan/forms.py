@@ -1,0 +1,112 @@
+"""Turning the ops of a program into the forms that steps run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hloreduce.codegen.cpu.machine import Cpu
+from hloreduce.codegen.cpu.walks.table import WALKS
+from hloreduce.codegen.cpu.walks.walk import refusal
+from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.forms import FORMS, Form, form_of
+from hloreduce.ir.layouts import layout_of
+from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.program import CONCATENATE
+from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
+from hloreduce.ir.views import View
+from hloreduce.passes import encode
+from hloreduce.passes.encode.one_pass import one_pass
+from hloreduce.passes.fuse.producers import pull, stored_values
+
+_MOST_SPLAT_BYTES = 256
+
+
+def tuned(form: Form) -> Form:
+    """A reduction gets its encodings once it is known to be a kernel. They would slow XLA down."""
+    return encode(one_pass(form)) if isinstance(form, Reduction) else form
+
+
+def op_refusal(op: Op, cpu: Cpu) -> str | None:
+    """Why no plan can hold an op that a program may, if so."""
+    if op.name in FORMS:
+        form = tuned(form_of(op))
+        return WALKS[form.walk].refusal(form, cpu)
+    if op.name == CONCATENATE:
+        return refusal(Reduction.copy_of(op.result), cpu)
+    if is_renaming(op) or _is_data(op):
+        return None
+    if op.name == "stablehlo.bitcast_convert" and not is_elementwise(op):
+        return f"no code is generated for {op.result.type}"
+    return refusal(_loop_of(op), cpu)
+
+
+def is_renaming(op: Op) -> bool:
+    """Whether the results of `op` are the memory of its operands."""
+    if op.name == "stablehlo.bitcast_convert":
+        return min(op.operands[0].element.bits, op.result.element.bits) >= 8
+    if op.name in ("stablehlo.broadcast_in_dim", "stablehlo.transpose", "stablehlo.slice") and (view := layout_of(op)):
+        moves = zip(op.result.shape, view.strides, View.row_major(op.result.shape).strides, strict=True)
+        is_whole = op.operands[0].tensor.size == op.result.tensor.size
+        return is_whole and all(size == 1 or given == plain for size, given, plain in moves)
+    return op.name in ("stablehlo.reshape", "stablehlo.optimization_barrier")
+
+
+def as_forms(body: Region) -> Region:
+    """`body`, with nothing but forms, renamings, constants, and concatenations of whole blocks of memory.
+
+    Each other value that these need is a loop with no stage, which computes what only it reads.
+    """
+    body = rewrite_region(body, _join_outermost)
+    producers, stored, needed = body.producers(), stored_values(body), set(body.returns)
+    kept: list[Op] = []
+    for op in reversed(body.ops):
+        if needed.isdisjoint(op.results):
+            continue
+        if not (op.name in FORMS or op.name == CONCATENATE or is_renaming(op) or _is_data(op)):
+            builder = Builder(op.location)
+            if op.result.tensor.size:
+                pull(_loop_of(op), producers.get, lambda x, is_repeated: not (is_repeated or x in stored)).build(
+                    builder
+                )
+            else:
+                builder.constant(0, op.result.element, op.result.shape)
+            op = replace(builder.ops[0], results=op.results)
+        needed.update(op.uses())
+        kept.append(op)
+    return replace(body, ops=tuple(reversed(kept)))
+
+
+def _is_data(op: Op) -> bool:
+    """Whether it is a constant that the object file should hold whole."""
+    is_large = op.result.tensor.nbytes > _MOST_SPLAT_BYTES and op.result.element in KERNEL_TYPES
+    return op.name == "stablehlo.constant" and not (is_large and op.attributes["value"].is_splat)
+
+
+def _join_outermost(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    if op.name != CONCATENATE or math.prod(op.result.shape[: (axis := op.attributes["dimension"])]) == 1:
+        return None
+    order = [axis, *(other for other in range(op.result.tensor.rank) if other != axis)]
+    joined = builder.concatenate([builder.transpose(piece, order) for piece in op.operands])
+    return [builder.transpose(joined, map(order.index, range(len(order))))]
+
+
+def _loop_of(op: Op) -> Reduction:
+    """A splat, a layout or an elementwise op, as a loop over the points of its result."""
+    type_, view = op.result.tensor, layout_of(op)
+
+    def element(b: Builder) -> Sequence[Value]:
+        if op.name == "stablehlo.constant":
+            return [b.constant(op.attributes["value"].elements[0], type_.element)]
+        if view is not None and not op.operands:
+            return [b.convert(view.index(b, I64), type_.element)]
+        if view is not None:
+            return [view.load(b, op.operands[0])]
+        loads = [(View.row_major(x.shape) if x.shape else View(0, (0,) * type_.rank)).load(b, x) for x in op.operands]
+        return b.op(op.name, loads, [scalar(type_.element)], op.attributes)
+
+    return Reduction(type_.shape, (), (), (type_,), build_region((), element, op.location))

@@ -1,0 +1,23 @@
+"""The walk of a reduction with no sweep, and of a plain loop over points."""
+
+from __future__ import annotations
+
+import math
+
+from hloreduce.codegen.cpu.walks.reduce.emit import emit_phases
+from hloreduce.codegen.cpu.walks.reduce.schedule import Schedule, choose_schedule
+from hloreduce.codegen.cpu.walks.walk import refusal
+from hloreduce.codegen.cpu.walks.words import combining, counted, reduction_in_words
+from hloreduce.ir.reduction import Reduction
+
+__all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+
+
+def describe(reduction: Reduction, schedule: Schedule) -> str:
+    results = math.prod(reduction.sizes[axis] for axis in reduction.kept)
+    if reduction.stages:
+        by = ", then ".join(map(combining, reduction.stages))
+        work = f"{schedule.layout} of {counted(reduction.length, 'element')}, {results} in all, reduced {by}"
+    else:
+        work = f"points with no reduction, {math.prod(reduction.sizes)} in all"
+    return reduction_in_words(reduction, work, schedule.layout, schedule.grain)

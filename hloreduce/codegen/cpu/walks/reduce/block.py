@@ -1,0 +1,218 @@
+"""The innermost loops of a kernel: one block of one strip, combined in registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from hloreduce.codegen.cpu.vectors.axes import Axis
+from hloreduce.codegen.cpu.vectors.combiner import Combiner, States
+from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost
+from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader
+from hloreduce.codegen.cpu.walks.reduce import narrowing
+from hloreduce.codegen.cpu.walks.reduce.narrowing import ByteSum, Position
+from hloreduce.codegen.cpu.walks.reduce.schedule import SHORT_AXIS, UNROLL_COST, Loops, Schedule
+from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant, vector
+from hloreduce.ir.nodes import Value
+from hloreduce.ir.reduction import Order
+from hloreduce.ir.views import LOAD, View
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`count` steps, at least one and at most `most`, each `scale` points along `axis`."""
+
+    axis: Axis
+    scale: int
+    count: Index
+    most: int
+
+
+@dataclass(frozen=True)
+class Block:
+    """Emits the blocks of one stage. `carried` has the arguments of *map* for each vector of `pack`."""
+
+    reader: Reader
+    combine: Combiner
+    schedule: Schedule
+    loops: Loops
+    pack: Pack
+    carried: States
+    narrow: Mapping[int, Position | ByteSum]
+    prefetch: Callable[[Point], None]
+
+    @property
+    def _in_order(self) -> bool:
+        """Whether lanes hold reduced points whose order matters, so that each pack must be combined at once."""
+        return self.schedule.layout == "rows" and self.combine.stage.order is not Order.ANY
+
+    def emit(self, point: Point, middle: Index, along: Index, states: States | None) -> States:
+        """`states`, combined with the block whose place along the two inner reduced axes is given."""
+        code, loops, schedule = self.combine.code, self.loops, self.schedule
+        rows, row_point = self._cut(loops.middle, 1, schedule.block[0], middle)
+        whole, left_over = divmod(loops.along.size, schedule.step)
+
+        def row(here: Point, before: States | None) -> States:
+            if not whole:
+                return self._step(here, before, range(left_over * schedule.inner))
+            steps, start = self._cut(loops.along, schedule.step, schedule.block[1], along)
+            if schedule.unroll == 1 and not self._in_order:
+                after = self._innermost(steps, (*here, start), before)
+            else:
+                after = self._walk(
+                    steps, (*here, start), before, self._step, UNROLL_COST if self._in_order else schedule.unroll
+                )
+            if not left_over:
+                return after
+            # The last step overlaps the one before it, and the lanes that were already counted are masked.
+            last: Point = (*here, (loops.along, loops.along.size - schedule.step))
+            fresh = range((schedule.step - left_over) * schedule.inner, self.pack.size)
+            if isinstance(along, int):
+                return self._step(last, after, fresh)
+            is_last = code.compare("eq", along, ceil_div(whole, schedule.block[1]) - 1)
+            return self.combine.when(is_last, after, lambda: self._step(last, after, fresh))
+
+        return self._walk(rows, (*point, row_point), states, row, UNROLL_COST)
+
+    def _cut(self, axis: Axis, scale: int, most: int, number: Index) -> tuple[Loop, tuple[Axis, Index]]:
+        """Piece `number` of an axis that is cut every `most` steps, and where it starts."""
+        code, steps = self.combine.code, axis.size // scale
+        count: Index = min(most, steps)
+        if steps > most and steps % most:
+            count = code.at_most(code.add(code.times(number, -most), steps), most)
+        return Loop(axis, scale, count, min(most, steps)), (axis, code.times(number, most * scale))
+
+    def _unrolls(self, loop: Loop, weight: int = 1) -> bool:
+        stage = self.combine.stage
+        views = [View.of(op) for op in stage.map.ops if op.name == LOAD]
+        shuffles = sum(2 * min(self.pack.extent(view) // self.pack.size, SHORT_AXIS) for view in views)
+        each = (cost(stage.map) + cost(stage.combine) + shuffles) * len(self.pack.starts) * weight
+        small = isinstance(loop.count, int) and loop.count <= SHORT_AXIS and loop.count * each <= UNROLL_COST
+        return small or loop.most == 1
+
+    def _walk(
+        self,
+        loop: Loop,
+        point: Point,
+        states: States | None,
+        body: Callable[[Point, States | None], States],
+        weight: int,
+    ) -> States:
+        def step(number: Index, before: States | None) -> States:
+            return body((*point, (loop.axis, self.combine.code.times(number, loop.scale))), before)
+
+        if self._unrolls(loop, weight):
+            for number in range(loop.most - 1):
+                states = step(number, states)
+            return step(loop.most - 1, states)
+        vectors = 1 if self._in_order else len(self.pack.starts)
+        return self.combine.fold(0, loop.count, states or self.combine.identity(vectors, self.pack.lanes), step)
+
+    def _step(self, point: Point, states: States | None, fresh: range | None = None) -> States:
+        """`states`, combined with one pack and all of the unrolled axis. Only the `fresh` lanes count."""
+        unrolled = Loop(self.loops.unrolled, 1, self.schedule.unroll, self.schedule.unroll)
+        if fresh is None and not self._in_order:
+            return self._innermost(unrolled, point, states)
+        mapped = list(self._innermost(unrolled, point, None))
+        fresh = fresh or range(self.pack.size)
+        masks = [[lane in fresh for lane in range(start, start + self.pack.lanes)] for start in self.pack.starts]
+        if self._in_order:
+            return self.combine(states, self._across_lanes(list(map(self._mask, mapped, masks))))
+        if states is None:
+            return list(map(self._mask, mapped, masks))
+        return [
+            self.combine([before], [self._mask(state, mask)])[0] if any(mask) else before
+            for before, state, mask in zip(states, mapped, masks, strict=True)
+        ]
+
+    def _mask(self, state: Vars, mask: Sequence[bool]) -> Vars:
+        if all(mask):
+            return state
+        (identity,) = self.combine.identity(1, len(mask))
+        return [self.combine.code.select(vector("i1", mask), *pair) for pair in zip(state, identity, strict=True)]
+
+    def _across_lanes(self, states: States) -> States:
+        """All lanes, combined in order into the first lane of one vector."""
+        code = self.combine.code
+        for _ in range((len(states) * LANES).bit_length() - 1):
+            pairs = list(zip(states[::2], states[1::2] or states, strict=True))
+            even, odd = (
+                [[code.shuffle(x, y, range(first, 2 * LANES, 2)) for x, y in zip(a, b, strict=True)] for a, b in pairs]
+                for first in (0, 1)
+            )
+            states = self.combine(even, odd)
+        return [self._mask(states[0], [lane == 0 for lane in range(LANES)])]
+
+    def _innermost(self, loop: Loop, point: Point, states: States | None) -> States:
+        """`states`, combined with the packs along `loop`, narrowing what can be."""
+        code, stage, lanes = self.combine.code, self.combine.stage, self.pack.lanes
+        unrolls = self._unrolls(loop)
+
+        def mapped(number: Index) -> States:
+            here: Point = (*point, (loop.axis, code.times(number, loop.scale)))
+            self.prefetch(here)
+            if unrolls and loop.axis is self.loops.unrolled and isinstance(number, int):
+                return self.reader.evaluate(stage.map, self.carried, self.pack, point, (loop.axis, number))
+            return self.reader.evaluate(stage.map, self.carried, self.pack, here)
+
+        def run(first: int, before: States | None, step: Callable[[Index, States | None], States]) -> States:
+            if unrolls:
+                for number in range(first, loop.most - 1):
+                    before = step(number, before)
+                return step(loop.most - 1, before)
+            start = before or self.combine.identity(len(self.pack.starts), lanes)
+            if first and isinstance(loop.count, Var):
+                more = code.compare("ugt", loop.count, first)
+                return self.combine.when(more, start, lambda: self.combine.fold(first, loop.count, start, step))
+            return self.combine.fold(first, loop.count, start, step)
+
+        parts = {n: p for n, p in self.narrow.items() if isinstance(p, ByteSum) or loop.axis.stride(p.view)}
+        if not parts or loop.most == 1:
+            return run(0, states, lambda number, before: self.combine(before, mapped(number)))
+        assert loop.most <= narrowing.MOST_STEPS
+        narrow = _Narrow(code, parts, narrowing.part_bytes(stage, parts), loop)
+        first = mapped(0)
+        known = narrow.verdicts(lanes)
+        last = run(
+            1, narrow.encode(first, 0), lambda i, before: self.combine(before, narrow.encode(mapped(i), i), known)
+        )
+        return self.combine(states, narrow.decode(last, first))
+
+
+@dataclass(frozen=True)
+class _Narrow:
+    """The states of one loop, with `parts` held in `sizes` bytes."""
+
+    code: Code
+    parts: Mapping[int, Position | ByteSum]
+    sizes: Sequence[int]
+    loop: Loop
+
+    def verdicts(self, lanes: int) -> dict[Value, Var]:
+        positions = [part for part in self.parts.values() if isinstance(part, Position)]
+        return {value: constant(Type("i1", lanes), holds) for p in positions for value, holds in p.verdicts.items()}
+
+    def encode(self, states: States, number: Index) -> States:
+        def narrow(n: int, value: Var) -> Var:
+            type_ = value.type.of(f"i{8 * self.sizes[n]}")
+            if isinstance(self.parts[n], ByteSum):
+                return self.code.resize(value, type_.scalar)
+            if isinstance(number, int):
+                return constant(type_, number)
+            return self.code.splat(self.code.resize(as_var(number), type_.scalar), type_.lanes)
+
+        return [[narrow(n, value) if n in self.parts else value for n, value in enumerate(state)] for state in states]
+
+    def decode(self, states: States, first: States) -> States:
+        def widen(n: int, value: Var, origin: Var) -> Var:
+            part = self.parts[n]
+            wide = self.code.resize(value, origin.type.scalar, signed=isinstance(part, ByteSum) and part.signed)
+            if isinstance(part, ByteSum):
+                return wide
+            stride = self.loop.axis.stride(part.view) * self.loop.scale
+            return self.code.binary("add", origin, self.code.binary("mul", wide, stride))
+
+        return [
+            [widen(n, value, origins[n]) if n in self.parts else value for n, value in enumerate(state)]
+            for state, origins in zip(states, first, strict=True)
+        ]

@@ -1,0 +1,88 @@
+"""A reduction's axes as a kernel walks them: in the order of memory, and as few as can be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hloreduce.codegen.cpu.vectors.axes import Axis, merge, views_in
+from hloreduce.ir.indexing import LOOKUP
+from hloreduce.ir.nodes import Op, Region
+from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.rewrite import cone
+from hloreduce.ir.views import LOAD, View
+
+
+class Stream(NamedTuple):
+    """One pattern of loads in a *map*: its view, the size of an element and the bytes that it touches."""
+
+    view: View
+    itemsize: int
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Nest:
+    """The kept and the reduced axes, outermost first, without those of size 0 or 1.
+
+    `streams` start with the one that touches most memory, whose strides set the order. With no stages there are no
+    axes here: *emit* orders its own.
+    """
+
+    kept: tuple[Axis, ...]
+    reduced: tuple[Axis, ...]
+    streams: tuple[Stream, ...]
+    output: View
+    order: Order
+
+    @staticmethod
+    def of(reduction: Reduction) -> Nest:
+        sizes = reduction.sizes
+        output = View.row_major(sizes, reduction.kept)
+        views = {output} | views_in(region for stage in reduction.stages for region in stage.regions)
+        in_emit = {View.row_major(sizes)} | views_in([reduction.emit]) if reduction.emit else set()
+        loads = [op for stage in reduction.stages for op in stage.map.ops if op.name == LOAD]
+        distinct = {(op.operands[0], View.of(op)): _stream(op, sizes) for op in loads}
+        distinct |= {(op.result, output): each for stage in reduction.stages for op, each in _lookups(stage.map, sizes)}
+        streams = tuple(sorted(distinct.values(), key=lambda stream: -stream.nbytes))
+        order = max((stage.order for stage in reduction.stages), key=list(Order).index, default=Order.ANY)
+
+        def axes(numbers: Iterable[int], walking: set[View], *, sort: bool) -> tuple[Axis, ...]:
+            found = [Axis(sizes[n], (n,)) for n in numbers if sizes[n] > 1]
+            return merge(sorted(found, key=lambda axis: -spacing(axis, streams)) if sort else found, walking)
+
+        kept = axes(reduction.kept, views | in_emit, sort=True) if reduction.stages else ()
+        reduced = axes(reduction.dimensions, views, sort=order is Order.ANY) if reduction.length else ()
+        return Nest(kept, reduced, streams, output, order)
+
+    @property
+    def length(self) -> int:
+        return math.prod(axis.size for axis in self.reduced)
+
+    @property
+    def points(self) -> int:
+        return self.length * math.prod(axis.size for axis in self.kept)
+
+
+def spacing(axis: Axis, streams: Iterable[Stream]) -> float:
+    """How many elements apart the points of `axis` lie, in the largest stream that moves along it."""
+    return next((axis.stride(stream.view) for stream in streams if axis.stride(stream.view)), math.inf)
+
+
+def _stream(load: Op, sizes: tuple[int, ...]) -> Stream:
+    view, itemsize = View.of(load), load.result.element.dtype.itemsize
+    touched = math.prod(size for size, stride in zip(sizes, view.strides, strict=True) if stride)
+    return Stream(view, itemsize, touched * itemsize)
+
+
+def _lookups(region: Region, sizes: tuple[int, ...]) -> Iterator[tuple[Op, Stream]]:
+    """Each lookup, as though it took the rows of its table in order."""
+    for op in (op for op in region.ops if op.name == LOOKUP):
+        column, itemsize = View.of(region.producers()[op.operands[2]]), op.result.tensor.nbytes
+        rows = [view.strides for view in views_in([cone(region, op.operands[1])])]
+        by_axis = zip(column.strides, *rows, strict=True)
+        strides = tuple(own + op.attributes["step"] * sum(others) for own, *others in by_axis)
+        touched = math.prod(size for size, stride in zip(sizes, strides, strict=True) if stride)
+        yield op, Stream(View(0, strides), itemsize, touched * itemsize)
