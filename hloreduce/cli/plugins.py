@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import sys
 import traceback
 import types
@@ -15,8 +16,7 @@ from typing import Any
 import hloreduce
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
-from hloreduce.passes.manager import with_plugins
-from hloreduce.passes.pipelines import PASSES, Pass, Transform
+from hloreduce.passes.pipelines import PASSES, PIPELINES, Pass, Transform
 
 
 def _leave_slower(module: Module) -> Module:
@@ -43,11 +43,13 @@ _PLACEMENT = {
 def known_passes(plugins: Iterable[str]) -> dict[str, Pass]:
     known = PASSES | _PLACEMENT
     for path in {os.path.realpath(path): path for path in plugins}.values():
-        table = _load(path)
-        try:
-            known = with_plugins(known, {name: _diagnosed(path, name, each) for name, each in table.items()})
-        except Error as error:
-            raise Error(f"in the plug-in '{path}': {error.message}") from None
+        for name, function in _load(path).items():
+            if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+                raise Error(f"the plug-in '{path}' calls a pass {name!r}; a name has letters, digits, '-' and '_'")
+            if name in known or name in PIPELINES:
+                raise Error(f"the plug-in '{path}' has a pass '{name}', and --{name} is taken")
+            about = (function.__doc__ or f"from {path}").strip().partition("\n")[0]
+            known[name] = Pass(_diagnosed(path, name, function), about)
     return known
 
 

@@ -155,7 +155,9 @@ class _Runner:
         if count not in (0, len(executable.result_types)):
             raise Error(f"'{name}' has {len(executable.result_types)} results, but {flag} gives {count}")
 
-        if options.explain and (remarks := executable.explain(*inputs)):
+        if options.explain and options.backend == "stock":
+            report("note: the stock back end leaves every reduction to XLA, as it is written")
+        elif options.explain and (remarks := executable.explain(*inputs)):
             report(remarks)
         if not options.run:
             return

@@ -24,30 +24,16 @@ def run_passes(
     module: Module,
     passes: str | Iterable[str | Transform],
     *,
-    plugins: Mapping[str, Callable[..., Module]] | None = None,
     after_pass: Callable[[str, Module, float], None] | None = None,
 ) -> Module:
     """Run passes in order, verifying the module after each.
 
     `passes` is a pipeline such as `"canonicalize,fuse-reductions"`, or a list of pipelines and of functions from
-    module to module. `plugins` names more functions for a pipeline, whose keyword arguments are their options, as in
-    `"split{tile=128}"`. `after_pass` is called with each pass's name, its result and the seconds that it took.
+    module to module. `after_pass` is called with each pass's name, its result and the seconds that it took.
     """
     if not isinstance(module, Module):
         raise Error(f"module must be a hloreduce.Module, not {type(module).__name__}; see hloreduce.parse")
-    return run_steps(module, list(resolve(passes, with_plugins(PASSES, plugins or {}))), after_pass)
-
-
-def with_plugins(known: Mapping[str, Pass], plugins: Mapping[str, Transform]) -> dict[str, Pass]:
-    """`known`, and a user's passes. The first line of each docstring describes it."""
-    if not isinstance(plugins, Mapping) or not all(map(callable, plugins.values())):
-        raise Error('plugins must be a table such as {"name": function}')
-    for name in plugins:
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise Error(f"the table calls a pass {name!r}; a name has letters, digits, '-' and '_'")
-        if name in known or name in PIPELINES:
-            raise Error(f"the table has a pass '{name}', and --{name} is taken")
-    return {**known, **{name: Pass(f, (f.__doc__ or "").strip().partition("\n")[0]) for name, f in plugins.items()}}
+    return run_steps(module, list(resolve(passes)), after_pass)
 
 
 def run_steps(
@@ -108,7 +94,7 @@ def resolve(
     """Each pass that `passes` stands for, with its name."""
     for item in passes if isinstance(passes, Iterable) and not isinstance(passes, str) else [passes]:
         if callable(item):
-            yield getattr(item, "__name__", repr(item)), item
+            yield _name_of(item), item
         elif isinstance(item, str):
             for name, options in _entries(item, known):
                 if name not in PASSES and name not in PIPELINES:
@@ -119,6 +105,14 @@ def resolve(
                     yield from ((each, known[each].run) for each in passes_of(name, known))
         else:
             raise Error(f"a pass must be a name or a function from module to module, not {type(item).__name__}")
+
+
+def _name_of(run: Callable[..., Module]) -> str:
+    """A function with keyword arguments bound is named as a pipeline would spell it."""
+    if not isinstance(run, functools.partial):
+        return getattr(run, "__name__", repr(run))
+    options = " ".join(f"{name}={value}" for name, value in run.keywords.items())
+    return _name_of(run.func) + f"{{{options}}}" * bool(options)
 
 
 def passes_of(name: str, known: Mapping[str, Pass]) -> Sequence[str]:

@@ -97,12 +97,15 @@ class _Result:
     def __init__(self, ours: Array, theirs: Array, element: ElementType, pools: bool) -> None:
         self._ours, self._theirs, self._element = ours, theirs, element
         self._gap, self._is_float = distance(ours, theirs), element.kind in INEXACT
-        self._pools, floor, self._excess = pools and self._is_float, 0.0, 0.0
+        self._pools, self._excess = pools and self._is_float, 0.0
+        floor: Array | float = 0.0
         if self._is_float and self._gap.any():
             sizes, eps = (_typical(ours), _typical(theirs)), float(element.finfo.eps)
             # Errors that each pass for rounding may all lean one way. They then show in the size of the whole.
             self._excess = abs(sizes[0] - sizes[1]) - max(_BIAS, eps) * min(sizes)
-            floor = _PRODUCT_ERROR * min(eps, F32_EPS) * min(sizes) * self._pools
+            if self._pools:
+                floor = _PRODUCT_ERROR * min(eps, F32_EPS) * min(sizes)
+                floor = floor + spacing(finite_size(theirs), element) if is_narrow(element) else floor
         self._open = np.flatnonzero(self._gap > floor)
         self._allowed = np.zeros(self._open.shape)
         self._drift = 0.0

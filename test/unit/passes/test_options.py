@@ -1,8 +1,12 @@
 """The options of a user's pass, in a pipeline string."""
 
+import functools
+
 import pytest
 
 import hloreduce
+from hloreduce.passes.manager import resolve, run_steps
+from hloreduce.passes.pipelines import PASSES, Pass
 
 MODULE = hloreduce.parse("func.func @f() { return }")
 
@@ -14,7 +18,7 @@ def received(pipeline):
         calls.append({"tile": tile, "scale": scale, "sizes": sizes, "names": names, "fast": fast, "tag": tag})
         return module
 
-    hloreduce.run_passes(MODULE, pipeline, plugins={"split": split})
+    run_steps(MODULE, resolve(pipeline, PASSES | {"split": Pass(split, "")}))
     return calls[0]
 
 
@@ -52,3 +56,11 @@ def test_an_option_has_its_declared_type(option, value):
 def test_a_bad_option_is_refused(pipeline, message):
     with pytest.raises(hloreduce.Error, match=message):
         received(pipeline)
+
+
+def test_a_partial_is_named_with_its_options():
+    def split(module, tile):
+        return None
+
+    with pytest.raises(hloreduce.Error, match=r"pass 'split{tile=128}' returned NoneType"):
+        hloreduce.run_passes(MODULE, [functools.partial(split, tile=128)])
