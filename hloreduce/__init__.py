@@ -3,9 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.nodes import Module
-
 __version__ = "0.1.0"
 
 __all__ = [
@@ -23,6 +20,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hloreduce.ir.diagnostics import Error
+    from hloreduce.ir.nodes import Module
     from hloreduce.passes import run_passes
     from hloreduce.runtime.enable import disable, enable
     from hloreduce.runtime.executable import Executable, compile
@@ -31,7 +30,10 @@ if TYPE_CHECKING:
     from hloreduce.syntax import load, parse
 else:
     # A name is imported when it is first used, so that each command loads only the layers that it needs.
+    # Under `python -m hloreduce`, a script can then still set the environment that NumPy reads.
     _HOMES = {
+        "Error": "ir.diagnostics",
+        "Module": "ir.nodes",
         "parse": "syntax",
         "load": "syntax",
         "run_passes": "passes",
@@ -44,8 +46,8 @@ else:
     }
 
     def __getattr__(name):
-        if name == "compat":
-            return importlib.import_module("hloreduce.compat")
+        if name in ("compat", "ir"):
+            return importlib.import_module(f"hloreduce.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'hloreduce' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"hloreduce.{_HOMES[name]}"), name)

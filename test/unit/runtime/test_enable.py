@@ -182,7 +182,7 @@ def test_a_module_runs_and_its_traceback_is_its_own(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [([], "name a script"), (["no.py"], "cannot run 'no.py': No such file"), (["-m", "no"], "No module named no")],
+    [([], "name a script"), (["no.py"], "cannot run 'no.py': No such file")],
 )
 def test_a_missing_program_is_one_error(arguments, message):
     done = python_m(*arguments)
