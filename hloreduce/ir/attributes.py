@@ -17,13 +17,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from hloreduce.ir.records import Record
-from hloreduce.ir.types import Array, ElementType, TensorType
+from hloreduce.ir.types import ELEMENT_OF_DTYPE, Array, ElementType, TensorType
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +143,29 @@ Attribute: TypeAlias = (
 )
 
 NO_ATTRIBUTES = Attributes()
+
+
+def as_attribute(value: Any, kind: type | None = None) -> Attribute:
+    """`value`, with lists, dictionaries and NumPy's types made the attributes that they stand for.
+
+    Integers in a row become a tuple, and other arrays a literal, unless the op wants another `kind`.
+    """
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return Attributes({name: as_attribute(item) for name, item in value.items()})
+    if not isinstance(value, list | tuple | range | np.ndarray):
+        return cast(Attribute, value)
+    if not isinstance(value, np.ndarray):
+        items = tuple(map(as_attribute, value))
+        if all(isinstance(item, int) for item in items):
+            return ArrayAttr(items) if kind is ArrayAttr else cast(tuple[int, ...], items)
+        if not all(type(item) is tuple for item in items):
+            return ArrayAttr(items)
+        value = np.asarray(value)
+    if kind is not Dense and value.ndim == 1 and value.dtype.kind in "biu":
+        return tuple(value.tolist())
+    return Dense.of(value, ELEMENT_OF_DTYPE[value.dtype])
 
 
 def symbols_in(attribute: Attribute) -> Iterator[str]:

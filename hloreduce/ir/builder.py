@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
-from hloreduce.ir.attributes import Attribute, Attributes, Dense
+from hloreduce.ir.attributes import NO_ATTRIBUTES, Attributes, Dense, as_attribute
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, TensorType, Type
+from hloreduce.ir.ops import OPS
+from hloreduce.ir.records import DotDimensionNumbers
+from hloreduce.ir.shapes import dot_shape, window_count, without
+from hloreduce.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, TensorType, Type, scalar
+
+#: The body of a reduction: a region, a function for `build_region`, or the name of one op on two scalars.
+Body: TypeAlias = Region | Callable[..., Iterable[Value]] | str
 
 
 class Builder:
@@ -24,12 +33,13 @@ class Builder:
         name: str,
         operands: Iterable[Value],
         result_types: Iterable[Type],
-        attributes: Mapping[str, Attribute] | None = None,
+        attributes: Mapping[str, Any] | None = None,
         regions: Iterable[Region] = (),
     ) -> tuple[Value, ...]:
-        """Append any op and return its results."""
+        """Append any op and return its results. Lists and NumPy arrays serve for attributes."""
         results = tuple(map(Value, result_types))
-        attributes = attributes if type(attributes) is Attributes else Attributes(attributes)
+        if type(attributes) is not Attributes:
+            attributes = _attributes(name, attributes, results) if attributes else NO_ATTRIBUTES
         self.ops.append(Op(name, tuple(operands), results, attributes, tuple(regions), self.location))
         return results
 
@@ -59,11 +69,14 @@ class Builder:
         return self.op("stablehlo.constant", (), [value.type], {"value": value})[0]
 
     def constant(self, value: npt.ArrayLike, element: ElementType, shape: tuple[int, ...] = ()) -> Value:
-        """A tensor filled with one value."""
-        return self.literal(Dense.splat(value, TensorType(shape, element)))
+        """A tensor that holds `value`, broadcast to `shape` if one is given."""
+        array = np.asarray(value, element.dtype)
+        if not array.ndim:
+            return self.literal(Dense.splat(array, TensorType(shape, element)))
+        return self.literal(Dense.of(np.broadcast_to(array, shape) if len(shape) else array, element))
 
     def like(self, model: Value, value: Value | float) -> Value:
-        """`value` itself, or a Python number as a constant of the type of `model`."""
+        """`value` itself, or numbers as a constant of the type of `model`."""
         return value if isinstance(value, Value) else self.constant(value, model.element, model.shape)
 
     def apply(self, name: str, *operands: Value | float) -> Value:
@@ -96,7 +109,11 @@ class Builder:
         return self._retype("stablehlo.bitcast_convert", value, TensorType(value.shape, element))
 
     def reshape(self, value: Value, shape: Iterable[int]) -> Value:
-        return self._retype("stablehlo.reshape", value, TensorType(tuple(shape), value.element))
+        """As in NumPy, a size of -1 stands for what the others leave."""
+        sizes = tuple(shape)
+        if -1 in sizes and value.tensor.is_static and (others := math.prod(sizes)) < 0:
+            sizes = tuple(value.tensor.size // -others if size == -1 else size for size in sizes)
+        return self._retype("stablehlo.reshape", value, TensorType(sizes, value.element))
 
     def broadcast(self, value: Value, shape: Iterable[int], dimensions: Iterable[int] = ()) -> Value:
         """Axis `i` of `value` becomes axis `dimensions[i]` of the result."""
@@ -104,6 +121,8 @@ class Builder:
         if type_ == value.type and axes == tuple(range(type_.rank)):
             return value
         return self.op("stablehlo.broadcast_in_dim", [value], [type_], {"broadcast_dimensions": axes})[0]
+
+    broadcast_in_dim = broadcast
 
     def transpose(self, value: Value, permutation: Iterable[int]) -> Value:
         axes = tuple(permutation)
@@ -131,8 +150,95 @@ class Builder:
     def iota(self, type_: TensorType, dimension: int) -> Value:
         return self.op("stablehlo.iota", (), [type_], {"iota_dimension": dimension})[0]
 
+    def reduce(
+        self, inputs: Sequence[Value], inits: Sequence[Any], dimensions: Iterable[int], body: Body
+    ) -> tuple[Value, ...]:
+        """An init may be a number. `body` is a region, a function for `build_region`, or a name such as "add"."""
+        axes = tuple(dimensions)
+        return self._reduction("reduce", inputs, inits, body, without(inputs[0].shape, axes), {"dimensions": axes})
+
+    def reduce_window(
+        self,
+        inputs: Sequence[Value],
+        inits: Sequence[Any],
+        window_dimensions: Sequence[int],
+        body: Body,
+        *,
+        window_strides: Sequence[int] | None = None,
+        base_dilations: Sequence[int] | None = None,
+        window_dilations: Sequence[int] | None = None,
+        padding: Sequence[Sequence[int]] | Dense | None = None,
+    ) -> tuple[Value, ...]:
+        """As `reduce`. `padding` has a low and a high amount for each axis."""
+        shape = inputs[0].shape
+        steps = {
+            "window_strides": window_strides,
+            "base_dilations": base_dilations,
+            "window_dilations": window_dilations,
+        }
+        given = {"window_dimensions": window_dimensions, **steps, "padding": padding}
+        attributes = _attributes("stablehlo.reduce_window", {k: v for k, v in given.items() if v is not None}, ())
+        pairs = attributes["padding"].array.tolist() if padding is not None else [(0, 0)] * len(shape)
+        lists = (attributes.get(name, (1,) * len(shape)) for name in steps)
+        counts = tuple(map(window_count, shape, pairs, attributes["window_dimensions"], *lists))
+        return self._reduction("reduce_window", inputs, inits, body, counts, attributes)
+
+    def _reduction(
+        self,
+        name: str,
+        inputs: Sequence[Value],
+        inits: Sequence[Any],
+        body: Body,
+        shape: tuple[int, ...],
+        attributes: Mapping[str, Any],
+    ) -> tuple[Value, ...]:
+        pairs = zip(inputs, inits, strict=True)
+        starts = [init if isinstance(init, Value) else self.constant(init, x.element) for x, init in pairs]
+        if not isinstance(body, Region):
+            combine = (lambda b, *xs, op=body: [b.apply(op, *xs)]) if isinstance(body, str) else body
+            body = build_region([scalar(x.element) for x in inputs] * 2, combine, self.location)
+        types = [TensorType(shape, value.element) for value in body.returns]
+        return self.op(f"stablehlo.{name}", [*inputs, *starts], types, attributes, [body])
+
+    def dot_general(
+        self,
+        lhs: Value,
+        rhs: Value,
+        dimension_numbers: DotDimensionNumbers | Sequence[Sequence[Sequence[int]]],
+        element: ElementType | None = None,
+    ) -> Value:
+        """The numbers may be given as in JAX: the contracted axes of each side, then the batch axes of each side.
+
+        The result has the element type of `lhs`, unless `element` is given.
+        """
+        numbers = dimension_numbers
+        if not isinstance(numbers, DotDimensionNumbers):
+            roles = zip(("contracting", "batching"), numbers, strict=True)
+            numbers = DotDimensionNumbers(
+                **{
+                    f"{side}_{role}_dimensions": tuple(axes)
+                    for role, sides in roles
+                    for side, axes in zip(("lhs", "rhs"), sides, strict=True)
+                }
+            )
+        type_ = TensorType(dot_shape(lhs.shape, rhs.shape, numbers), element or lhs.element)
+        return self.op("stablehlo.dot_general", [lhs, rhs], [type_], {"dot_dimension_numbers": numbers})[0]
+
     def _retype(self, name: str, value: Value, type_: TensorType) -> Value:
         return value if value.type == type_ else self.op(name, [value], [type_])[0]
+
+
+def _attributes(name: str, given: Mapping[str, Any], results: Sequence[Value]) -> Attributes:
+    attributes = dict(given)
+    for key, value in given.items():
+        if isinstance(value, Dense) or type(value) is str:
+            continue
+        kind = name in OPS and (OPS[name].required.get(key) or OPS[name].optional.get(key))
+        if kind is Dense:  # the literal of a constant, or a padding
+            value = np.asarray(value, results[0].element.dtype if name == "stablehlo.constant" else np.int64)
+            value = np.broadcast_to(value, results[0].shape) if name == "stablehlo.constant" else value.reshape(-1, 2)
+        attributes[key] = as_attribute(value, kind or None)
+    return Attributes(attributes)
 
 
 def build_region(

@@ -6,6 +6,7 @@ import enum
 import functools
 import importlib
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -111,6 +112,10 @@ class TensorType:
 
     shape: tuple[int, ...]
     element: ElementType
+
+    def __post_init__(self) -> None:
+        if type(self.shape) is not tuple:  # a list or an array serves too
+            object.__setattr__(self, "shape", tuple(map(operator.index, self.shape)))
 
     def __str__(self) -> str:
         return f"tensor<{_spell_shape(self.shape)}{self.element.name}>"

@@ -31,6 +31,7 @@ from hloreduce.passes.fuse.reductions import fuse_reductions
 from hloreduce.passes.fuse.unroll import unroll_products
 from hloreduce.passes.fuse.users import fuse_users
 from hloreduce.passes.prepare.canonicalize import canonicalize
+from hloreduce.passes.prepare.cse import cse
 from hloreduce.passes.prepare.inline import inline
 from hloreduce.passes.prepare.lower_quantized import lower_quantized
 from hloreduce.passes.prepare.simplify import simplify
@@ -67,6 +68,7 @@ PASSES = {
     "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
     "simplify": Pass(simplify, "make the rewrites of XLA's simplifier that JAX programs depend on; not for files"),
     "canonicalize": Pass(canonicalize, "fold small constants, share equal values and drop unused ops"),
+    "cse": Pass(cse, "share equal ops and drop unused ones, with nothing folded"),
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Value
-from hloreduce.ir.records import DotDimensionNumbers
-from hloreduce.ir.types import DYNAMIC, Kind, TensorType, scalar
+from hloreduce.ir.types import DYNAMIC, Kind, TensorType
 
 _CONFIG = re.compile(r"([a-zA-Z,]*)->([a-zA-Z]*)")
 
@@ -45,10 +44,8 @@ def _contract(builder: Builder, op: Op, terms: list[str], output: str) -> Value:
     for i, (value, term) in enumerate(zip(values, terms, strict=True)):
         terms[i] = "".join(label for label in term if label in output or "".join(terms).count(label) > 1)
         if terms[i] != term:
-            body = build_region([scalar(element)] * 2, lambda b, x, y: [b.apply("add", x, y)], op.location)
-            type_ = TensorType(tuple(value.shape[term.index(label)] for label in terms[i]), element)
-            axes = {"dimensions": tuple(axis for axis, label in enumerate(term) if label not in terms[i])}
-            (values[i],) = builder.op("stablehlo.reduce", [value, builder.constant(0, element)], [type_], axes, [body])
+            axes = [axis for axis, label in enumerate(term) if label not in terms[i]]
+            (values[i],) = builder.reduce([value], [0], axes, "add")
     value, labels = (values[0], terms[0]) if len(values) == 1 else _dot(builder, values, terms, output)
     value = builder.transpose(value, map(labels.index, output))
     return value if value.type == op.result.type else builder.op("stablehlo.convert", [value], [op.result.type])[0]
@@ -59,14 +56,6 @@ def _dot(builder: Builder, values: list[Value], terms: list[str], output: str) -
 
     shared = [label for label in terms[0] if label in terms[1]]
     batch, summed = [label for label in shared if label in output], [label for label in shared if label not in output]
-    both, sizes = "".join(terms), values[0].shape + values[1].shape
-    labels = "".join(batch + [label for label in both if label not in shared])
-    type_ = TensorType(tuple(sizes[both.index(label)] for label in labels), values[0].element)
-    numbers = DotDimensionNumbers(
-        **{
-            f"{side}_{role}_dimensions": tuple(map(term.index, group))
-            for side, term in zip(("lhs", "rhs"), terms, strict=True)
-            for role, group in (("batching", batch), ("contracting", summed))
-        }
-    )
-    return builder.op("stablehlo.dot_general", values, [type_], {"dot_dimension_numbers": numbers})[0], labels
+    labels = "".join(batch + [label for label in "".join(terms) if label not in shared])
+    numbers = [[list(map(term.index, group)) for term in terms] for group in (summed, batch)]
+    return builder.dot_general(values[0], values[1], numbers), labels

@@ -88,7 +88,7 @@ def test_a_bad_plugin_gets_a_diagnostic(plugin, message, opt):
             "<string>:4:8: error: after pass 'breaks': 'stablehlo.reverse' op requires a single operand",
         ),
         ({"attributes": {"dimensions": (5,)}}, "<string>:4:8: error: after pass 'breaks': "),
-        ({"attributes": {"dimensions": [1]}}, "after pass 'breaks': an op holds something that is no"),
+        ({"attributes": {"dimensions": {1}}}, "after pass 'breaks': an op holds something that is no"),
         ({"name": "stablehlo.revers"}, "after pass 'breaks': unknown op"),
     ],
 )

@@ -5,20 +5,17 @@ A rounding that the program asks for with a conversion of its own stays, and so 
 
 from __future__ import annotations
 
-import functools
-
-from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import is_elementwise, rounds
 from hloreduce.ir.products import PRODUCT
-from hloreduce.ir.rewrite import Rewriter, users
+from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.types import BF16, F32, Kind, TensorType
 
 
 class Widening:
     """The rule for one module."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self) -> None:
         self._wide: dict[Value, Value] = {}  # for a narrow result, the same before its rounding
 
     def unrounded(self, op: Op, b: Rewriter) -> Value | None:
@@ -26,7 +23,7 @@ class Widening:
             wide = self._wide.get(op.operands[0])
             return wide and b.convert(wide, op.result.element)
         narrow = op.result.element
-        if narrow.kind is not Kind.FLOAT or narrow.bits >= 32 or not op.operands or not self._is_widened(op.result):
+        if narrow.kind is not Kind.FLOAT or narrow.bits >= 32 or not op.operands or not _is_widened(op.result, b):
             return None
         if op.name in (PRODUCT, "stablehlo.convolution") and "algorithm" not in op.attributes:
             operands = op.operands
@@ -38,14 +35,11 @@ class Widening:
         self._wide[rounded := b.convert(wide, narrow)] = wide
         return rounded
 
-    def _is_widened(self, value: Value) -> bool:
-        """XLA skips the rounding of a bf16 value even if another op reads it rounded, but not that of an f16 value."""
-        widenings = [_widens(user) for user in self._users[value]]
-        return any(widenings) and (value.element == BF16 or all(widenings))
 
-    @functools.cached_property
-    def _users(self) -> dict[Value, list[Op]]:
-        return users(self._module)
+def _is_widened(value: Value, b: Rewriter) -> bool:
+    """XLA skips the rounding of a bf16 value even if another op reads it rounded, but not that of an f16 value."""
+    widenings = [_widens(user) for user in b.users(value)]
+    return any(widenings) and (value.element == BF16 or all(widenings))
 
 
 def _widens(op: Op) -> bool:
