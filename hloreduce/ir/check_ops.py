@@ -14,13 +14,17 @@ from hloreduce.ir.nodes import Op
 
 @dataclass(frozen=True)
 class Check:
-    """`comparison` is "value", "bits", "near" (within `atol + rtol * |expected|`) or "ulp"."""
+    """`comparison` is "value", "bits", "near" (within `atol + rtol * |expected|`) or "ulp".
+
+    A check that was `iree`'s own op is printed as that again, since IREE takes no custom call.
+    """
 
     comparison: str
     atol: float = 0.0
     rtol: float = 0.0
     min_ulp: int = 0
     max_ulp: int = 0
+    iree: bool = False
 
     @staticmethod
     def of(op: Op) -> Check | None:
@@ -39,6 +43,7 @@ class Check:
 
 
 KEYS = {field.name: f"hloreduce.{field.name}" for field in fields(Check)}
+FROM_IREE = KEYS["iree"]
 
 TARGETS = {
     "check.expect_eq": Check("value"),

@@ -1,27 +1,29 @@
-"""The parser, with the custom forms that are ours to read: those of owned ops, of functions, and of IREE's ops."""
+"""The parser, with the custom forms that are ours to read: those that we print, and those of older eras."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from hloreduce.ir.attributes import ArrayAttr, Attributes, Dense, Number, Symbol, Verbatim
+from hloreduce.ir.check_ops import FROM_IREE
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.ops import OPS
-from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, OpaqueType, TensorType, TupleType, Type, scalar
-from hloreduce.syntax.grammar import GenericParser
+from hloreduce.ir.records import DotAlgorithm, DotDimensionNumbers
+from hloreduce.ir.types import ELEMENT_TYPES, I1, I32, I64, OpaqueType, TensorType, TupleType, Type, scalar
+from hloreduce.syntax.grammar import ForeignSyntax, GenericParser
 from hloreduce.syntax.lexer import IDENTIFIER, LABEL, NUMBER
-from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, MOVED_TO_CHLO, STANDARD_COMPARES, current_name
+from hloreduce.syntax.records import parse_layouts, parse_record
+from hloreduce.syntax.short_forms import DOT_KEYWORDS, PRECISIONS, SHORT_FORMS, WINDOW, Keyword
+from hloreduce.syntax.spellings import CHECKS, CONSTANTS, IDENTITIES, STANDARD_COMPARES, current_name
 from hloreduce.syntax.statements import BRANCHES, FUNCTIONS, MODULES, RETURNS, Block, Statement
 from hloreduce.syntax.terms import FunctionType, without_index
 
 _UNNAMED_ARGUMENT = re.compile(r"\(\s*+[a-z!]")
-_KEYWORD_ATTRIBUTES = {
-    "stablehlo.broadcast_in_dim": "broadcast_dimensions",
-    "stablehlo.transpose": "permutation",
-    "stablehlo.broadcast": "broadcast_sizes",
-}
+_FLOAT_FORMAT = re.compile(r"e[0-9]{1,9}m[0-9]{1,9}\b")
 _INDEX = OpaqueType("index")
 
 
@@ -34,7 +36,8 @@ def _element_of(type_: Type) -> Type:
 class Parser(GenericParser):
     @staticmethod
     def custom_form(name: str) -> Callable[[Any, Statement], None] | None:
-        return _FORMS.get(current_name(name))
+        today = current_name(name)
+        return _FORMS.get(today, Parser._plain if today in SHORT_FORMS else None)
 
     def _signature(self, op: Statement) -> None:
         """The end of most forms: attributes, then a function type, or one type for the operands and the result."""
@@ -51,6 +54,9 @@ class Parser(GenericParser):
             op.operand_types = [type_, *op.result_types * 2]
         elif name == "stablehlo.select" and isinstance(type_, OpaqueType):
             op.operand_types = [OpaqueType("i1"), type_, type_]
+        elif name.startswith("chlo."):
+            op.operand_types = [type_, *self.separated(self.type)] if self.accept(",") else op.operand_types
+            op.result_types = self.result_types() if self.accept("->") else op.result_types
         elif self.accept("->") or self.accept("to"):
             op.result_types = [self.type()]
         elif name == "stablehlo.tuple" and isinstance(type_, TupleType):
@@ -119,23 +125,116 @@ class Parser(GenericParser):
         self._signature(op)
 
     def _plain(self, op: Statement) -> None:
-        """Operands, at most one list or index that the op's name calls for, and a signature."""
-        name = current_name(op.name)
+        """Operands, the keywords that the table of short forms lists, and a signature."""
         op.operands = self._operands() if self.at(("%", "(")) else []
-        if name in _KEYWORD_ATTRIBUTES:
-            self.expect("sizes" if name == "stablehlo.broadcast" else "dims", "=")
-            op.attributes[_KEYWORD_ATTRIBUTES[name]] = self.integers()
-        elif name == "stablehlo.iota":
-            self.expect("dim", "=")
-            op.attributes["iota_dimension"] = self.integer()
-        elif name == "stablehlo.get_tuple_element":
-            self.expect("[")
-            op.attributes["index"] = Number(self.integer(), I32)
-            self.expect("]")
-        elif name == "stablehlo.slice":
-            ranges = self.delimited("[", self._range, "]")
-            for i, key in enumerate(("start_indices", "limit_indices", "strides")):
-                op.attributes[key] = tuple(each[i] for each in ranges)
+        form = SHORT_FORMS.get(current_name(op.name))
+        self._keywords(op, form.keywords if form else ())
+        self._signature(op)
+
+    def _keywords(self, op: Statement, keywords: Iterable[Keyword]) -> None:
+        for keyword in keywords:
+            if not keyword.optional or self.at(keyword.word):
+                self.expect(keyword.word, "=")
+                op.attributes[keyword.attribute] = self._keyword_value(keyword.kind)
+                self.accept(",")
+
+    def _keyword_value(self, kind: type | str) -> Any:
+        if kind == PRECISIONS:
+            return ArrayAttr(tuple(self.delimited("[", lambda: self.take(IDENTIFIER, "a precision"), "]")))
+        if isinstance(kind, str):
+            return Verbatim(f"#stablehlo<{kind} {self.take(IDENTIFIER, 'a name')}>")
+        if kind is DotAlgorithm:
+            return parse_record(self, DotAlgorithm)
+        return {tuple: self.integers, int: self.integer, bool: self.truth, str: self.string}[kind]()
+
+    def _dot_general(self, op: Statement) -> None:
+        op.operands, lists = self._operands(), {}
+        for role in ("batching", "contracting") if self.at("batching_dims") else ("contracting",):
+            self.expect(f"{role}_dims", "=")
+            lists[f"lhs_{role}_dimensions"] = self.integers()
+            self.expect("x")
+            lists[f"rhs_{role}_dimensions"] = self.integers()
+            self.accept(",")
+        op.attributes["dot_dimension_numbers"] = DotDimensionNumbers(**lists)
+        self._keywords(op, DOT_KEYWORDS)
+        self._signature(op)
+
+    def _convolution(self, op: Statement) -> None:
+        def entry() -> None:
+            start, word = self.position, self.take(IDENTIFIER, "a keyword such as stride")
+            if word not in WINDOW or WINDOW[word] in op.attributes:
+                raise self.error(f"a window takes each of {', '.join(WINDOW)} at most once, not '{word}'", start)
+            self.expect("=")
+            items: list[Any] = self.delimited(
+                "[", {"pad": self.integers, "reverse": self.truth}.get(word, self.integer), "]"
+            )
+            if word != "pad":
+                op.attributes[WINDOW[word]] = tuple(items)
+            elif all(len(pair) == 2 for pair in items):
+                op.attributes[WINDOW[word]] = Dense.of(np.array(items).reshape(-1, 2), I64)
+            else:
+                raise self.error("'pad' takes a low and a high amount for each axis [convolution_c4]", start)
+
+        op.operands = self._operands()
+        self.expect("dim_numbers", "=")
+        op.attributes["dimension_numbers"] = parse_layouts(self)
+        self.expect(",", "window", "=", "{")
+        while not self.accept("}"):
+            entry()
+            if not self.at("}"):
+                self.expect(",")
+        self._signature(op)
+
+    def _while(self, op: Statement) -> None:
+        def carried() -> tuple[str, str]:
+            name = self._value()
+            self.expect("=")
+            return name, self._value()
+
+        pairs = self.delimited("(", carried, ")")
+        op.operands = [operand for _, operand in pairs]
+        if pairs:
+            self.expect(":")
+            op.operand_types = op.result_types = self.separated(self.type)
+        op.attributes = self.dictionary() if self.accept("attributes") else {}
+        for keyword in ("cond", "do"):
+            self.expect(keyword)
+            op.regions.append(self.region([(name, t) for (name, _), t in zip(pairs, op.operand_types, strict=False)]))
+
+    def _composite(self, op: Statement) -> None:
+        op.attributes["name"] = self.string()
+        op.operands = self._operands() if self.at("%") else []
+        self._attributes(op)
+        if not self.at(":"):  # a newer one may have regions
+            raise ForeignSyntax
+        self._signature(op)
+
+    def _top_k(self, op: Statement) -> None:
+        self.expect("(")
+        op.operands = self._operands()
+        self._keywords(op, [Keyword("k", "k", int)])
+        self.expect(")")
+        self._signature(op)
+
+    def _reduce_precision(self, op: Statement) -> None:
+        op.operands = self._operands()
+        self.expect("format", "=")
+        widths = self.take(_FLOAT_FORMAT, "a format such as e8m7")[1:].split("m")
+        op.attributes = {"exponent_bits": Number(int(widths[0]), I32), "mantissa_bits": Number(int(widths[1]), I32)}
+        self._signature(op)
+
+    def _tuple_element(self, op: Statement) -> None:
+        op.operands = self._operands()
+        self.expect("[")
+        op.attributes["index"] = Number(self.integer(), I32)
+        self.expect("]")
+        self._signature(op)
+
+    def _slice(self, op: Statement) -> None:
+        op.operands = self._operands()
+        ranges = self.delimited("[", self._range, "]")
+        for i, key in enumerate(("start_indices", "limit_indices", "strides")):
+            op.attributes[key] = tuple(each[i] for each in ranges)
         self._signature(op)
 
     def _range(self) -> tuple[int, int, int]:
@@ -256,7 +355,7 @@ class Parser(GenericParser):
 
     def _check(self, op: Statement) -> None:
         """Both `check` dialects. IREE's has parentheses, and ops that compare differently under the same names."""
-        is_iree = op.attributes["iree"] = self.accept("(")
+        is_iree = op.attributes[FROM_IREE] = self.accept("(")
         op.operands = [self._value()]
         while self.accept(","):
             if self.at("%"):
@@ -323,12 +422,8 @@ class Parser(GenericParser):
         op.result_types = [scalar(t.element) if isinstance(t, TensorType) else t for t in op.result_types]
 
 
-_PLAIN = "iota reshape broadcast broadcast_in_dim transpose slice tuple get_tuple_element"
+#: The forms that the table of short forms cannot describe.
 _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
-    **{name: Parser._plain for name, row in OPS.items() if row.elementwise},
-    **{f"stablehlo.{name}": Parser._plain for name in _PLAIN.split()},
-    **{f"chlo.broadcast_{name.partition('.')[2]}": Parser._plain for name, row in OPS.items() if row.arity == 2},
-    **{f"chlo.{name}": Parser._plain for name in MOVED_TO_CHLO},
     **dict.fromkeys(MODULES, Parser._module),
     **dict.fromkeys(FUNCTIONS, Parser._function),
     **dict.fromkeys(RETURNS, Parser._typed_operands),
@@ -342,6 +437,14 @@ _FORMS: dict[str, Callable[[Parser, Statement], None]] = {
     **dict.fromkeys(("hloreduce.load", "hloreduce.index"), Parser._view),
     "tensor.extract": Parser._extract,
     "tensor.from_elements": Parser._from_elements,
+    "stablehlo.dot_general": Parser._dot_general,
+    "stablehlo.convolution": Parser._convolution,
+    "stablehlo.while": Parser._while,
+    "stablehlo.composite": Parser._composite,
+    "stablehlo.reduce_precision": Parser._reduce_precision,
+    "stablehlo.slice": Parser._slice,
+    "stablehlo.get_tuple_element": Parser._tuple_element,
+    "chlo.top_k": Parser._top_k,
     "stablehlo.reduce": Parser._reduce,
     "hloreduce.reduction": Parser._reduction,
 }

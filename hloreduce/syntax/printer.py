@@ -1,28 +1,31 @@
-"""The printer: owned ops in today's custom forms, and foreign ops in generic form."""
+"""The printer: each op as today's StableHLO prints it, in a short form where it has one."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Elided, Number, Symbol, Verbatim
+from hloreduce.ir.attributes import Attribute, Attributes, Dense, Elided, Number
+from hloreduce.ir.check_ops import FROM_IREE, Check
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.types import F64, Kind, scalar
-from hloreduce.ir.views import INDEX, LOAD
-from hloreduce.syntax.lexer import IDENTIFIER
-from hloreduce.syntax.literals import format_dense, format_elements
-from hloreduce.syntax.terms import UNIT
+from hloreduce.ir.types import F32, scalar
+from hloreduce.syntax.formats import (
+    commas,
+    format_attribute,
+    format_dictionary,
+    format_name,
+    format_signature,
+    format_types,
+    quote,
+    stablehlo_attributes,
+)
+from hloreduce.syntax.short_printer import short_form
 
-_UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
-#: Elementwise ops whose custom form always takes a function type.
-_FULL_SIGNATURE = {f"stablehlo.{name}" for name in ("bitcast_convert", "is_finite", "compare", "uniform_quantize")}
+_IN_A_FUNCTION = "    "
 
 
 def print_module(module: Module, *, locations: bool = False, generic: bool = False) -> str:
@@ -48,65 +51,6 @@ def elide_constants(module: Module, most: int) -> Module:
     return rewrite(module, rule)
 
 
-def quote(text: str) -> str:
-    escaped = _UNPRINTABLE.sub(lambda match: b"\\%02X" % match[0][0], text.encode(errors="surrogateescape"))
-    return f'"{escaped.decode()}"'
-
-
-def format_attribute(attribute: Attribute) -> str:
-    match attribute:
-        case bool():
-            return "true" if attribute else "false"
-        case int():
-            return f"{attribute} : i64"
-        case float():
-            return format_attribute(Number(attribute, F64))
-        case Number(value, element):
-            return f"{format_elements(np.array([value], element.dtype), element)[0]} : {element}"
-        case str():
-            return quote(attribute)
-        case (bool(), *_):
-            return f"array<i1: {_commas(map(format_attribute, attribute))}>"
-        case tuple():
-            return f"array<i64: {_commas(attribute)}>" if attribute else "array<i64>"
-        case Symbol(name):
-            return f"@{_name(name)}"
-        case Elided():
-            return f"dense_resource<__elided__> : {attribute.type}"
-        case Dense():
-            return format_dense(attribute)
-        case ArrayAttr(items):
-            return f"[{_commas(map(format_attribute, items))}]"
-        case Attributes():
-            return _dictionary(attribute).lstrip() or "{}"
-    return attribute.text
-
-
-def _name(name: str) -> str:
-    return name if IDENTIFIER.fullmatch(name) else quote(name)
-
-
-def _commas(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))
-
-
-def _types(values: Iterable[Value]) -> str:
-    return _commas(value.type for value in values)
-
-
-def _dictionary(attributes: Mapping[str, Attribute], prefix: str = " ") -> str:
-    entries = [
-        _name(name) if value == UNIT else f"{_name(name)} = {format_attribute(value)}"
-        for name, value in sorted(attributes.items())
-    ]
-    return f"{prefix}{{{_commas(entries)}}}" if entries else ""
-
-
-def _signature(op: Op) -> str:
-    results = _types(op.results)
-    return f"({_types(op.operands)}) -> {results if len(op.results) == 1 else f'({results})'}"
-
-
 class _Printer:
     def __init__(self, locations: bool, generic: bool) -> None:
         self._locations = locations
@@ -117,8 +61,8 @@ class _Printer:
         self._arguments = self._results = 0
 
     def module(self, module: Module) -> str:
-        name = "" if module.name is None else f" @{_name(module.name)}"
-        self._line(f"module{name}{_dictionary(module.attributes, ' attributes ')} {{")
+        name = "" if module.name is None else f" @{format_name(module.name)}"
+        self._line(f"module{name}{format_dictionary(module.attributes, ' attributes ')} {{")
         self._indent = "  "
         for op in module.declarations:
             self._op(op)
@@ -146,7 +90,9 @@ class _Printer:
 
     def _function(self, function: Function) -> None:
         def decorated(items: Iterable[object], attributes: Sequence[Attributes]) -> str:
-            return _commas(f"{item}{_dictionary(attributes[i]) if attributes else ''}" for i, item in enumerate(items))
+            return commas(
+                f"{item}{format_dictionary(attributes[i]) if attributes else ''}" for i, item in enumerate(items)
+            )
 
         self._arguments = self._results = 0
         body = function.body
@@ -156,8 +102,8 @@ class _Printer:
             results = (
                 f" -> ({results})" if len(body.returns) > 1 or any(function.result_attributes) else f" -> {results}"
             )
-        head = f"func.func {'' if function.public else 'private '}@{_name(function.name)}({arguments}){results}"
-        self._line(f"{head}{_dictionary(function.attributes, ' attributes ')} {{")
+        head = f"func.func {'' if function.public else 'private '}@{format_name(function.name)}({arguments}){results}"
+        self._line(f"{head}{format_dictionary(function.attributes, ' attributes ')} {{")
         self._block(body, "return")
         self._line("}")
         self._loc(function.location)
@@ -167,7 +113,7 @@ class _Printer:
         for op in region.ops:
             self._op(op)
         returns = region.returns
-        self._line(f"{terminator} {self._use(returns)} : {_types(returns)}" if returns else terminator)
+        self._line(f"{terminator} {self._use(returns)} : {format_types(returns)}" if returns else terminator)
         self._loc(region.return_location)
         self._indent = self._indent[:-2]
 
@@ -182,85 +128,54 @@ class _Printer:
             self._reduce(bound, op)
         elif op.name == REDUCTION:
             self._reduction(bound, op)
-        elif form := self._custom_form(op):
-            self._line(f"{bound}{op.name} {form}")
+        elif op.name == "stablehlo.while" and _carries_alike(op):
+            self._while(bound, op)
+        elif op.attributes.get(FROM_IREE) and (check := Check.of(op)):
+            self._generic_form(bound, _as_iree_op(op, check))
+        elif not op.regions and (form := short_form(op, self._use(op.operands))):
+            is_bare = op.name == "func.call" and self._indent == _IN_A_FUNCTION  # where `func` is the default dialect
+            self._line(f"{bound}{'call' if is_bare else op.name}{form}")
         else:
             self._generic_form(bound, op)
         self._loc(op.location)
 
     def _generic_form(self, bound: str, op: Op) -> None:
-        attributes = dict(op.attributes)
-        if op.name == "stablehlo.compare":
-            for key, enum in ("comparison_direction", "comparison_direction"), ("compare_type", "comparison_type"):
-                if key in attributes:
-                    attributes[key] = Verbatim(f"#stablehlo<{enum} {attributes[key]}>")
-        if (
-            isinstance(precisions := attributes.get("precision_config"), ArrayAttr)
-            and op.name != "stablehlo.custom_call"
-        ):
-            cases = (Verbatim(f"#stablehlo<precision {x}>") if isinstance(x, str) else x for x in precisions.items)
-            attributes["precision_config"] = ArrayAttr(tuple(cases))
-        self._line(f"{bound}{quote(op.name)}({self._use(op.operands)}){' ({' if op.regions else ''}")
+        attributes = stablehlo_attributes(op)
+        own = {} if self._generic else {key: attributes.pop(key) for key in op.attributes if _is_property(op, key)}
+        properties = f"{format_dictionary(own, ' <')}>" if own else ""
+        self._line(f"{bound}{quote(op.name)}({self._use(op.operands)}){properties}{' ({' if op.regions else ''}")
         for i, region in enumerate(op.regions):
             if region.arguments:
-                self._line(f"^bb0({_commas(self._declare(region.arguments))}):")
+                self._line(f"^bb0({commas(self._declare(region.arguments))}):")
             self._block(region, "sdy.return" if op.name.startswith("sdy.") else "stablehlo.return")
             self._line("})" if i == len(op.regions) - 1 else "}, {")
-        self._lines[-1] += f"{_dictionary(attributes)} : {_signature(op)}"
+        self._lines[-1] += f"{format_dictionary(attributes)} : {format_signature(op)}"
 
-    def _custom_form(self, op: Op) -> str | None:
-        """What follows the name of an op that has no regions and a custom form."""
-        rest = dict(op.attributes)
-        head, types = self._use(op.operands), _signature(op)
-        match op.name:
-            case "stablehlo.constant" if op.result.element.kind is not Kind.QUANTIZED:
-                value = format_attribute(rest.pop("value"))
-                return f"{_dictionary(rest, '')} {value}".lstrip()
-            case "stablehlo.optimization_barrier" if op.operands and not rest:
-                types = _types(op.operands)
-            case "stablehlo.compare":
-                head = f"{rest.pop('comparison_direction')}, {head}"
-                head += f", {rest.pop('compare_type')}" if "compare_type" in rest else ""
-            case "stablehlo.iota":
-                head, types = f"dim = {rest.pop('iota_dimension')}", str(op.result.type)
-            case "stablehlo.broadcast_in_dim":
-                head += f", dims = [{_commas(rest.pop('broadcast_dimensions'))}]"
-            case "stablehlo.transpose":
-                head += f", dims = [{_commas(rest.pop('permutation'))}]"
-            case "stablehlo.slice":
-                ranges = zip(rest.pop("start_indices"), rest.pop("limit_indices"), rest.pop("strides"), strict=True)
-                head += f" [{_commas(f'{a}:{b}' if step == 1 else f'{a}:{b}:{step}' for a, b, step in ranges)}]"
-            case "stablehlo.reshape":
-                pass
-            case "stablehlo.tuple":
-                types = str(op.result.type)
-            case "stablehlo.get_tuple_element":
-                head += f"[{rest.pop('index').value}]"
-            case "stablehlo.custom_call":
-                head = f"@{_name(rest.pop('call_target_name'))}({head})"
-            case "func.call":
-                head = f"{format_attribute(rest.pop('callee'))}({head})"
-            case "chlo.square":
-                types = f"{op.operands[0].type} -> {op.result.type}"
-            case "stablehlo.select" if op.operands[1].type == op.operands[2].type == op.result.type:
-                types = _types(op.operands[:2])
-            case name if name in (LOAD, INDEX):
-                view = f"offset = {rest.pop('offset')}, strides = [{_commas(rest.pop('strides'))}]"
-                head, types = f"{head}, {view}" if head else view, _types(op.operands or op.results)
-            case name if name in OPS and OPS[name].elementwise:
-                if name not in _FULL_SIGNATURE and all(value.type == op.result.type for value in op.operands):
-                    types = str(op.result.type)
-            case _:
-                return None
-        return f"{head}{_dictionary(rest)} : {types}".lstrip()
+    def _while(self, bound: str, op: Op) -> None:
+        """Both regions call their arguments by the same names."""
+        condition, body = op.regions
+        self._declare(condition.arguments)
+        self._names.update(
+            (new, self._names[old]) for new, old in zip(body.arguments, condition.arguments, strict=True)
+        )
+        pairs = (f"{self._use([a])} = {self._use([b])}" for a, b in zip(body.arguments, op.operands, strict=True))
+        types = f" : {format_types(op.operands)}" if op.operands else ""
+        self._line(f"{bound}{op.name}({commas(pairs)}){types}{format_dictionary(op.attributes, ' attributes ')}")
+        self._line("cond {")
+        self._block(condition)
+        self._line("} do {")
+        self._block(body)
+        self._line("}")
 
     def _reduce(self, bound: str, op: Op) -> None:
         rest, count, body = dict(op.attributes), len(op.results), op.regions[0]
         pairs = (
             f"({self._use([a])} init: {self._use([b])})" for a, b in zip(op.operands, op.operands[count:], strict=False)
         )
-        head = f"{bound}{op.name}{_commas(pairs)}"
-        tail = f"across dimensions = [{_commas(rest.pop('dimensions'))}]{_dictionary(rest)} : {_signature(op)}"
+        head = f"{bound}{op.name}{commas(pairs)}"
+        tail = (
+            f"across dimensions = [{commas(rest.pop('dimensions'))}]{format_dictionary(rest)} : {format_signature(op)}"
+        )
         if len(body.ops) == 1 and _is_applied(body.ops[0], body, op):
             self._line(f"{head} applies {body.ops[0].name} {tail}")
             return
@@ -274,20 +189,41 @@ class _Printer:
         rest = dict(op.attributes)
         mode = f" subnormals = {rest.pop('subnormals')}" if "subnormals" in rest else ""
         stages = zip(rest.pop("orders").items, rest.pop("identities").items, strict=True)
-        box = f"sizes = [{_commas(rest.pop('sizes'))}], dimensions = [{_commas(rest.pop('dimensions'))}]"
-        self._line(f"{bound}{op.name} {box}{_dictionary(rest)} -> ({_types(op.results)}){mode}")
+        box = f"sizes = [{commas(rest.pop('sizes'))}], dimensions = [{commas(rest.pop('dimensions'))}]"
+        self._line(f"{bound}{op.name} {box}{format_dictionary(rest)} -> ({format_types(op.results)}){mode}")
         self._indent += "  "
         for i, (order, identity) in enumerate(stages):
             self._line(f"stage order = {order}, identity = {format_attribute(identity)}")
             for keyword, region in zip(("map", "} combine", "} finish"), op.regions[3 * i :], strict=False):
-                self._line(f"{keyword}({_commas(self._declare(region.arguments))}) {{")
+                self._line(f"{keyword}({commas(self._declare(region.arguments))}) {{")
                 self._block(region)
             self._line("}")
         if len(op.regions) % 3:
-            self._line(f"emit({_commas(self._declare(op.regions[-1].arguments))}) {{")
+            self._line(f"emit({commas(self._declare(op.regions[-1].arguments))}) {{")
             self._block(op.regions[-1])
             self._line("}")
         self._indent = self._indent[:-2]
+
+
+def _is_property(op: Op, key: str) -> bool:
+    """Whether MLIR takes an attribute for a part of the op, and prints it in angle brackets."""
+    if not op.name.startswith(("stablehlo.", "chlo.")):
+        return False
+    return key in OPS[op.name].required or key in OPS[op.name].optional if op.name in OPS else "." not in key
+
+
+def _carries_alike(loop: Op) -> bool:
+    """The short form of a `while` has one list of types, for its operands, its results and both regions."""
+    lists = loop.operands, loop.results, *(region.arguments for region in loop.regions)
+    return len(lists) == 4 and len(set(map(format_types, lists))) == 1
+
+
+def _as_iree_op(op: Op, check: Check) -> Op:
+    """In generic form, which any MLIR tool can read."""
+    if check.comparison != "near":
+        return replace(op, name="check.expect_eq", attributes=Attributes({FROM_IREE: True}))
+    tolerances = Attributes({"atol": Number(check.atol, F32), "rtol": Number(check.rtol, F32)})
+    return replace(op, name="check.expect_almost_eq", attributes=tolerances)
 
 
 def _is_applied(inner: Op, body: Region, reduce: Op) -> bool:

@@ -15,7 +15,7 @@ _OLD_HLO = _pairs(
     " dynamic-slice=dynamic_slice dynamic-update-slice=dynamic_update_slice conditional=if"
 )
 #: `mhlo` ops that StableHLO lacks and CHLO has.
-MOVED_TO_CHLO = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh", "erf")
+_MOVED_TO_CHLO = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "sinh", "erf")
 #: The ops of `std` and `arith` that mean what a StableHLO op means.
 _STANDARD = _pairs(
     "addf=add addi=add subf=subtract subi=subtract mulf=multiply muli=multiply divf=divide divsi=divide negf=negate"
@@ -38,6 +38,7 @@ _OTHERS = _pairs(
 # The groups below hold names as `current_name` gives them.
 CONSTANTS = ("stablehlo.constant", "util.unfoldable_constant")
 IDENTITIES = ("stablehlo.optimization_barrier", "stablehlo.copy")
+WITH_PRECISIONS = tuple(f"stablehlo.{name}" for name in ("dot", "dot_general", "convolution", "dynamic_conv"))
 STANDARD_COMPARES = ("arith.cmpf", "arith.cmpi")
 CHECKS = tuple(
     f"check.expect_{name}"
@@ -50,7 +51,7 @@ def current_name(name: str) -> str:
     """Today's name for an op. Where a new name is not enough, `upgrade` has a rule under the name given here."""
     dialect, _, op = name.rpartition(".")
     if dialect in ("xla_hlo", "mhlo"):
-        return f"chlo.{op}" if op in MOVED_TO_CHLO else f"stablehlo.{_OLD_HLO.get(op, op)}"
+        return f"chlo.{op}" if op in _MOVED_TO_CHLO else f"stablehlo.{_OLD_HLO.get(op, op)}"
     if dialect == "xla_chlo":
         return f"chlo.{op}"
     if dialect in ("", "std", "arith") and op in _STANDARD:

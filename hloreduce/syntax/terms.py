@@ -135,7 +135,10 @@ class TermParser(Lexer):
     def signature(self) -> tuple[list[Type], list[Type]]:
         inputs = self.delimited("(", self.type, ")")
         self.expect("->")
-        return inputs, self.delimited("(", self.type, ")") if self.at("(") else [self.type()]
+        return inputs, self.result_types()
+
+    def result_types(self) -> list[Type]:
+        return self.delimited("(", self.type, ")") if self.at("(") else [self.type()]
 
     def _tensor_type(self, start: int) -> Type:
         self.expect("<")

@@ -11,10 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hloreduce.ir import limits
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Number, Verbatim
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.check_ops import Check
+from hloreduce.ir.check_ops import FROM_IREE, Check
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import OPS
@@ -29,7 +31,7 @@ from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import F64, I1, I32, I64, Kind, TensorType, TupleType, scalar
 from hloreduce.syntax.einsum import expand_einsum
 from hloreduce.syntax.optimized import OPTIMIZED
-from hloreduce.syntax.spellings import CHECKS, STANDARD_COMPARES, current_name
+from hloreduce.syntax.spellings import CHECKS, STANDARD_COMPARES, WITH_PRECISIONS, current_name
 from hloreduce.syntax.terms import without_index
 from hloreduce.syntax.tuples import flatten_op
 
@@ -82,7 +84,7 @@ def _upgrade_attributes(name: str, old: Attributes) -> Attributes:
             new[key] = _enum(_ENUMS[key], value)
         elif key in ("comparison_direction", "compare_type") and name == "stablehlo.compare":
             new[key] = _enum_case(value)
-        elif key == "precision_config" and isinstance(value, ArrayAttr):
+        elif key == "precision_config" and name in WITH_PRECISIONS and isinstance(value, ArrayAttr):
             new[key] = ArrayAttr(tuple(map(_enum_case, value.items)))
         elif key == "window_reversal" and isinstance(flags := _integers(value), tuple):
             new[key] = tuple(map(bool, flags))
@@ -244,18 +246,21 @@ def _check(builder: Builder, op: Op) -> Sequence[Value]:
         if not isinstance(given.get("value"), Dense):
             raise Error(f"'{op.name}' needs a literal as its 'value'", op.location)
         expected = builder.literal(given["value"])
+    is_iree = bool(given.get(FROM_IREE)) or is_truth or "atol" in given
     if kind.startswith("almost_eq"):
-        check = Check("near", *_tolerances(op, {"atol" if "atol" in given else "tolerance": 1e-4, "rtol": 0.0}))
+        tolerances = _tolerances(op, {"atol" if "atol" in given else "tolerance": 1e-4, "rtol": 0.0})
+        atol, rtol = np.array(tolerances, np.float32).tolist() if is_iree else tolerances
+        check = Check("near", atol, rtol, iree=is_iree)
     elif kind == "close":
         least, most = _tolerances(op, {"min_ulp_difference": 0, "max_ulp_difference": 1})
         check = Check("ulp", min_ulp=int(least), max_ulp=int(most))
     else:
-        check = Check("bits" if given.get("iree") and not is_truth else "value")
+        check = Check("bits" if is_iree else "value", iree=is_iree)
     return builder.op("stablehlo.custom_call", [actual, expected], (), check.attributes())
 
 
 def _tolerances(op: Op, defaults: Mapping[str, float]) -> list[Any]:
-    for key in op.attributes.keys() - {*defaults, "iree", "value"}:
+    for key in op.attributes.keys() - {*defaults, FROM_IREE, "value"}:
         raise Error(f"'{op.name}' has no option '{key}'; it takes {' and '.join(defaults)}", op.location)
     given = [op.attributes.get(key, default) for key, default in defaults.items()]
     values = [value.value if isinstance(value, Number) else value for value in given]

@@ -11,7 +11,7 @@ sdy.mesh @mesh = <["x"=2]>
 // CHECK-LABEL: @places_are_the_users
 func.func @places_are_the_users(%x: tensor<2x2xf32>) {
   // CHECK: stablehlo.optimization_barrier {{.*}}foreign.mlir":15:8)
-  // CHECK: "stablehlo.dot_general"{{.*}}loc("model.py":1:2)
+  // CHECK: stablehlo.dot_general {{.*}}loc("model.py":1:2)
   %c = util.unfoldable_constant dense<1.0> : tensor<2x2xf32>   %d = stablehlo.dot_general %x, %c, contracting_dims = [1] x [0]
     : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32> loc("model.py":1:2) // stablehlo.add %no
   // CHECK: @check.expect_eq{{.*}}foreign.mlir":18:3)
@@ -21,7 +21,7 @@ func.func @places_are_the_users(%x: tensor<2x2xf32>) {
 
 // CHECK-LABEL: @quantized
 func.func @quantized(%q: !codes) {
-  // CHECK: "stablehlo.dot_general"{{.*}} -> tensor<2x2x!quant.uniform<i32:f32, 6.25e-02>>
+  // CHECK: stablehlo.dot_general {{.*}} -> tensor<2x2x!quant.uniform<i32:f32, 6.25e-02>>
   %0 = stablehlo.dot_general %q, %q, contracting_dims = [1] x [0] : (!codes, !codes) -> tensor<2x2x!quant.uniform<i32:f32, 0.0625>>
   return
 }
@@ -35,7 +35,7 @@ func.func @sharded(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}
     // CHECK: sdy.return
     sdy.return %1 : tensor<2xf32>
   } : (tensor<4xf32>) -> tensor<4xf32>
-  // CHECK: "stablehlo.composite"{{.*}}decomposition = @absolute
+  // CHECK: stablehlo.composite "my.abs" {{.*}}decomposition = @absolute
   %2 = stablehlo.composite "my.abs" %0 {decomposition = @absolute} : (tensor<4xf32>) -> tensor<4xf32>
   %3 = call @absolute(%2) : (tensor<4xf32>) -> tensor<4xf32>
   return %3 : tensor<4xf32>

@@ -69,31 +69,31 @@ func @broadcasts(%s: tensor<f32>, %v: tensor<2xf32>, %m: tensor<2x3xf32>) {
 
 // CHECK-LABEL: @foreign_attributes
 func @foreign_attributes(%m: tensor<2x2xf32>, %s: tensor<f32>, %i: tensor<i32>, %image: tensor<1x4x1xf32>, %filter: tensor<2x1x1xf32>) {
-  // CHECK: "stablehlo.dot"(%arg0, %arg0) {precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision HIGH>]}
+  // CHECK: stablehlo.dot %arg0, %arg0, precision = [DEFAULT, HIGH]
   %0 = "xla_hlo.dot"(%m, %m) {precision_config = ["DEFAULT", "HIGH"]} : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  // CHECK: edge_padding_high = array<i64: 1, 1>, edge_padding_low = array<i64: 0, 2>, interior_padding = array<i64: 0, 0>
+  // CHECK: low = [0, 2], high = [1, 1], interior = [0, 0]
   %1 = "xla_hlo.pad"(%m, %s) {edge_padding_low = dense<[0, 2]> : tensor<2xi64>, edge_padding_high = dense<1> : tensor<2xi64>,
     interior_padding = dense<0> : tensor<2xi64>} : (tensor<2x2xf32>, tensor<f32>) -> tensor<3x5xf32>
-  // CHECK: "stablehlo.concatenate"(%arg0, %arg0) {dimension = 1 : i64}
+  // CHECK: stablehlo.concatenate %arg0, %arg0, dim = 1
   %2 = "xla_hlo.concatenate"(%m, %m) {dimension = 1} : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x4xf32>
   // CHECK: #stablehlo.gather<offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0]>, slice_sizes = array<i64: 1, 2>
   %3 = "xla_hlo.gather"(%m, %i) {collapsed_slice_dims = dense<0> : tensor<1xi64>, index_vector_dim = 0 : i64, offset_dims = dense<0> : tensor<1xi64>,
     slice_sizes = dense<[1, 2]> : tensor<2xi64>, start_index_map = dense<0> : tensor<1xi64>} : (tensor<2x2xf32>, tensor<i32>) -> tensor<2xf32>
-  // CHECK: "stablehlo.convolution"
-  // CHECK-SAME: #stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>
-  // CHECK-SAME: window_reversal = array<i1: false>, window_strides = array<i64: 2>
+  // CHECK: stablehlo.convolution(
+  // CHECK-SAME: dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f]
+  // CHECK-SAME: window = {stride = [2], reverse = [false]}
   %4 = "xla_hlo.conv"(%image, %filter) {batch_group_count = 1 : i64, feature_group_count = 1 : i64, dimension_numbers = {
       input_batch_dimension = 0 : i64, input_feature_dimension = 2 : i64, input_spatial_dimensions = dense<1> : tensor<1xi64>,
       kernel_input_feature_dimension = 1 : i64, kernel_output_feature_dimension = 2 : i64, kernel_spatial_dimensions = dense<0> : tensor<1xi64>,
       output_batch_dimension = 0 : i64, output_feature_dimension = 2 : i64, output_spatial_dimensions = dense<1> : tensor<1xi64>},
     window_reversal = dense<false> : tensor<1xi1>, window_strides = dense<2> : tensor<1xi64>} : (tensor<1x4x1xf32>, tensor<2x1x1xf32>) -> tensor<1x2x1xf32>
-  // CHECK: #stablehlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>
+  // CHECK: stablehlo.dot_general %arg0, %arg0, contracting_dims = [1] x [0]
   %5 = "xla_hlo.dot_general"(%m, %m) {dot_dimension_numbers = {lhs_batching_dimensions = dense<[]> : tensor<0xi64>,
     lhs_contracting_dimensions = dense<1> : tensor<1xi64>, rhs_contracting_dimensions = dense<0> : tensor<1xi64>}} : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  // CHECK: fft_length = array<i64: 2>, fft_type = #stablehlo<fft_type RFFT>
+  // CHECK: type = RFFT, length = [2]
   %6 = "xla_hlo.fft"(%m) {fft_length = dense<2> : tensor<1xi64>, fft_type = "RFFT"} : (tensor<2x2xf32>) -> tensor<2x2xcomplex<f32>>
   %shape = xla_hlo.constant dense<3> : tensor<1xi64>
-  // CHECK: "stablehlo.rng"({{.*}}) {rng_distribution = #stablehlo<rng_distribution NORMAL>}
+  // CHECK: stablehlo.rng {{.*}}, distribution = NORMAL
   %7 = "xla_hlo.rng_normal"(%s, %s, %shape) : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<3xf32>
   return
 }

@@ -30,7 +30,7 @@ builtin.func private @directions(%x: tensor<2xi32>) {
 // Old attributes, old ops and foreign custom syntax, nested in one another.
 // CHECK-LABEL: @custom_syntax
 func @custom_syntax(%x: tensor<1x4x1xf32>, %w: tensor<2x1x1xf32>, %zero: tensor<f32>) -> tensor<f32> {
-  // CHECK: "stablehlo.convolution"(%arg0, %arg1)
+  // CHECK: stablehlo.convolution(%arg0, %arg1)
   // CHECK-SAME: precision_config = [#stablehlo<precision HIGH>, #stablehlo<precision HIGH>]
   %0 = mhlo.convolution(%x, %w) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {stride = [2]}
     {batch_group_count = 1 : i64, feature_group_count = 1 : i64, mhlo.sharding = "",
@@ -38,11 +38,11 @@ func @custom_syntax(%x: tensor<1x4x1xf32>, %w: tensor<2x1x1xf32>, %zero: tensor<
   // CHECK: across dimensions = [0, 1, 2]
   %1 = "mhlo.reduce"(%0, %zero) ({
   ^bb0(%a: tensor<f32>, %b: tensor<f32>):
-    // CHECK: "chlo.next_after"
+    // CHECK: chlo.next_after
     %c = chlo.next_after %a, %b : tensor<f32>, tensor<f32> -> tensor<f32>
     "mhlo.return"(%c) : (tensor<f32>) -> ()
   }) {dimensions = dense<[0, 1, 2]> : tensor<3xi64>} : (tensor<1x2x1xf32>, tensor<f32>) -> tensor<f32>
-  // CHECK: "stablehlo.while"
+  // CHECK: stablehlo.while
   %2 = mhlo.while(%i = %1) : tensor<f32>
   cond {
     %more = mhlo.compare LT, %i, %zero : (tensor<f32>, tensor<f32>) -> tensor<i1>
@@ -50,7 +50,7 @@ func @custom_syntax(%x: tensor<1x4x1xf32>, %w: tensor<2x1x1xf32>, %zero: tensor<
   } do {
     // CHECK: applies stablehlo.maximum
     %most = mhlo.reduce(%x init: %i) applies mhlo.maximum across dimensions = [0, 1, 2] : (tensor<1x4x1xf32>, tensor<f32>) -> tensor<f32>
-    // CHECK: "chlo.erf"
+    // CHECK: chlo.erf
     %next = mhlo.erf %most : tensor<f32>
     mhlo.return %next : tensor<f32>
   }

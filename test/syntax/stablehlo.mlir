@@ -80,7 +80,7 @@ func.func private @literals() {
   // Just over a tie between two bf16 numbers: rounding to f32 first would lose that.
   // CHECK-NEXT: dense<1.007812e+00> : tensor<bf16>
   %8 = stablehlo.constant dense<1.0039062501> : tensor<bf16>
-  // CHECK-NEXT: {value = dense<[4, -56]> : tensor<2xi8>} : () -> tensor<2x!quant.uniform<u8<1:255>:f32, 5.0e-01:3>>
+  // CHECK-NEXT: <{value = dense<[4, -56]> : tensor<2xi8>}> : () -> tensor<2x!quant.uniform<u8<1:255>:f32, 5.0e-01:3>>
   %9 = stablehlo.constant() {value = dense<[4, 200]> : tensor<2xui8>} : () -> tensor<2x!code>
   return
 }

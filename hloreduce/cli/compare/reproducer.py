@@ -11,7 +11,7 @@ from hloreduce.cli.common import report, write_files
 from hloreduce.cli.compare.judge import Case
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.symbols import entry_function
-from hloreduce.syntax.printer import quote
+from hloreduce.syntax.formats import quote
 
 
 def write_reproducer(folder: str, case: Case, origin: str, options: argparse.Namespace) -> None:

@@ -96,7 +96,7 @@ def test_a_check_in_a_callee(backend):
     assert failure([1, 2], [1, 2], 3) is None and failure([1, 2], [1, 3], 3) is not None
 
 
-def test_a_check_that_cannot_be_made_is_refused(backend):
+def test_a_check_in_a_comparator_is_made_by_the_reference_alone(backend):
     body = f"""%r = "stablehlo.sort"(%x) ({{
     ^bb0(%a: tensor<f32>, %b: tensor<f32>):
       check.expect_eq %a, %b : tensor<f32>
@@ -104,5 +104,6 @@ def test_a_check_that_cannot_be_made_is_refused(backend):
       stablehlo.return %less : tensor<i1>
     }}) {{dimension = 0 : i64}} : ({T}) -> {T}"""
     module = hloreduce.parse(f"func.func @main(%x: {T}) {{\n{body}\nreturn\n}}")
-    with pytest.raises(hloreduce.Error, match=r"<string>:4:.*inside 'stablehlo.sort'"):
+    message = "check failed" if backend == "reference" else "inside 'stablehlo.sort'"
+    with pytest.raises(hloreduce.Error, match=f"<string>:4:.*{message}"):
         hloreduce.compile(module, backend=backend)(np.float32([1, 2]))
