@@ -8,9 +8,9 @@ func.func @fits(%x: tensor<257xui8>) -> tensor<ui32> {
   return %0 : tensor<ui32>
 }
 
-// CHECK-LABEL: @one_too_many
+// CHECK-LABEL: @negative_one_too_many
 // CHECK: identity = [dense<0> : tensor<i32>]
-func.func @one_too_many(%x: tensor<258xui8>) -> tensor<ui32> {
+func.func @negative_one_too_many(%x: tensor<258xui8>) -> tensor<ui32> {
   %0 = "hloreduce.reduce"(%x) {kind = "sum", dimensions = array<i64: 0>} : (tensor<258xui8>) -> tensor<ui32>
   return %0 : tensor<ui32>
 }

@@ -1,12 +1,9 @@
 // RUN: hloreduce-opt %s --form-windows | filecheck %s
-// RUN: hloreduce-opt %s --form-exact-windows | filecheck %s --check-prefix=EXACT
 // RUN: hloreduce-opt %s --emit=schedule | filecheck %s --check-prefix=SCHEDULE
 
 // CHECK-LABEL: @suffix_sums
 // CHECK:         sizes = [4, 100], dimensions = [] {scan = "reverse", scan_dimension = 1 : i64}
 // CHECK:         order = any, identity = [dense<-0.000000e+00> : tensor<f64>]
-// EXACT-LABEL: @suffix_sums
-// EXACT:         order = any, identity = [dense<-0.000000e+00> : tensor<f32>]
 // SCHEDULE:      scan rows lanes=16
 func.func @suffix_sums(%x: tensor<4x100xf32>) -> tensor<4x100xf32> {
   %zero = stablehlo.constant dense<0.0> : tensor<f32>

@@ -1,4 +1,4 @@
-// RUN: hloreduce-opt %s --pass-pipeline=tuned | filecheck %s
+// RUN: hloreduce-opt %s --inline --leave-attention --form-reductions | filecheck %s
 
 !scores = tensor<512x512xf32>
 

@@ -21,10 +21,10 @@ func.func @kept_axis(%a: tensor<4x30xf32>, %b: tensor<4x50xf32>, %init: tensor<f
   return %0 : tensor<80xf32>
 }
 
-// CHECK-LABEL: @left_fold
+// CHECK-LABEL: @negative_left_fold
 // CHECK: stablehlo.concatenate{{.*}} -> tensor<4x80xf32>
 // CHECK: hloreduce.reduction sizes = [4, 80], dimensions = [1]
-func.func @left_fold(%a: tensor<4x30xf32>, %b: tensor<4x50xf32>, %init: tensor<f32>) -> tensor<4xf32> {
+func.func @negative_left_fold(%a: tensor<4x30xf32>, %b: tensor<4x50xf32>, %init: tensor<f32>) -> tensor<4xf32> {
   %joined = stablehlo.concatenate %a, %b, dim = 1 : (tensor<4x30xf32>, tensor<4x50xf32>) -> tensor<4x80xf32>
   %0 = stablehlo.reduce(%joined init: %init) across dimensions = [1] : (tensor<4x80xf32>, tensor<f32>) -> tensor<4xf32>
     reducer(%x: tensor<f32>, %y: tensor<f32>) {

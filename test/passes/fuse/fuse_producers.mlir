@@ -29,3 +29,17 @@ func.func @functions(%x: tensor<64xf32>, %y: tensor<64xf32>, %init: tensor<f32>)
   %sum = stablehlo.reduce(%power init: %init) applies stablehlo.add across dimensions = [0] : (tensor<64xf32>, tensor<f32>) -> tensor<f32>
   return %sum : tensor<f32>
 }
+
+// A kernel cannot compute one element of a sort.
+// CHECK-LABEL: @negative_a_sort
+// CHECK:         %[[SORTED:.*]] = "stablehlo.sort"
+// CHECK:         hloreduce.load %[[SORTED]],
+func.func @negative_a_sort(%x: tensor<64xi32>, %init: tensor<i32>) -> tensor<i32> {
+  %sorted = "stablehlo.sort"(%x) ({
+  ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+    %c = stablehlo.compare LT, %a, %b : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %c : tensor<i1>
+  }) {dimension = 0 : i64} : (tensor<64xi32>) -> tensor<64xi32>
+  %sum = stablehlo.reduce(%sorted init: %init) applies stablehlo.add across dimensions = [0] : (tensor<64xi32>, tensor<i32>) -> tensor<i32>
+  return %sum : tensor<i32>
+}

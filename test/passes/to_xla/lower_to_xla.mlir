@@ -1,6 +1,7 @@
 // RUN: hloreduce-opt %s --pass-pipeline=xla --verify-diagnostics > %t
 // RUN: filecheck %s < %t
 // RUN: not grep hloreduce %t
+// RUN: hloreduce-opt %s --lower-to-xla | filecheck %s --check-prefix=ALONE
 
 // CHECK-LABEL: @blocked_wide_sum
 // CHECK:         %[[IDENTITY:.*]] = stablehlo.constant dense<-0.000000e+00> : tensor<f32>
@@ -44,4 +45,13 @@ func.func @fold_as_a_loop(%x: tensor<100xi32>, %init: tensor<i32>) -> tensor<i32
       stablehlo.return %difference : tensor<i32>
     }
   return %r : tensor<i32>
+}
+
+// The pass lowers only the normal form. A reduce that was never formed stays as it is.
+// ALONE-LABEL: @negative_not_formed
+// ALONE-NEXT:    stablehlo.reduce(%arg0 init: %arg1) applies stablehlo.add
+// ALONE-NEXT:    return
+func.func @negative_not_formed(%x: tensor<2000xf16>, %init: tensor<f16>) -> tensor<f16> {
+  %r = stablehlo.reduce(%x init: %init) applies stablehlo.add across dimensions = [0] : (tensor<2000xf16>, tensor<f16>) -> tensor<f16>
+  return %r : tensor<f16>
 }

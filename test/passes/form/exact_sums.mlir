@@ -48,3 +48,26 @@ func.func @sum_of_unknown_length(%x: tensor<?xf32>, %init: tensor<f32>) -> tenso
       : (tensor<?xf32>, tensor<f32>) -> tensor<f32>
   return %r : tensor<f32>
 }
+
+// -----
+
+func.func @scatter_that_is_no_plain_sum(%x: tensor<4xf32>, %at: tensor<9xi32>, %v: tensor<9xf32>) -> tensor<4xf32> {
+  // expected-error@+1 {{the float sums of this stablehlo.scatter cannot be made exact}}
+  %r = "stablehlo.scatter"(%x, %at, %v) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %sum = stablehlo.add %a, %b : tensor<f32>
+    %c = stablehlo.abs %sum : tensor<f32>
+    stablehlo.return %c : tensor<f32>
+  }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+    : (tensor<4xf32>, tensor<9xi32>, tensor<9xf32>) -> tensor<4xf32>
+  return %r : tensor<4xf32>
+}
+
+// -----
+
+func.func @batch_norm(%x: tensor<9x2xf32>, %w: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error@+1 {{the float sums of this stablehlo.batch_norm_training cannot be made exact}}
+  %r:3 = "stablehlo.batch_norm_training"(%x, %w, %w) {epsilon = 0.0 : f32, feature_index = 1 : i64}
+    : (tensor<9x2xf32>, tensor<2xf32>, tensor<2xf32>) -> (tensor<9x2xf32>, tensor<2xf32>, tensor<2xf32>)
+  return %r#1 : tensor<2xf32>
+}

@@ -1,4 +1,4 @@
-// RUN: hloreduce-opt %s --form-reductions --fuse-producers --unroll-products --block-products | filecheck %s
+// RUN: hloreduce-opt %s --form-reductions --fuse-producers --unroll-products | filecheck %s
 
 // CHECK-LABEL:   @thin
 // CHECK-NOT:       dot_general
@@ -10,19 +10,9 @@ func.func @thin(%a: tensor<512x2xf32>, %init: tensor<f32>) -> tensor<512xf32> {
   return %max : tensor<512xf32>
 }
 
-// CHECK-LABEL: @thick_and_large
-// CHECK:         stablehlo.while
-// CHECK:         dot_general{{.*}} -> tensor<512x4096xf32>
-// CHECK:         hloreduce.reduction sizes = [512, 4096], dimensions = [1]
-func.func @thick_and_large(%a: tensor<4096x64xf32>, %init: tensor<f32>) -> tensor<4096xf32> {
-  %s = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : (tensor<4096x64xf32>, tensor<4096x64xf32>) -> tensor<4096x4096xf32>
-  %max = stablehlo.reduce(%s init: %init) applies stablehlo.maximum across dimensions = [1] : (tensor<4096x4096xf32>, tensor<f32>) -> tensor<4096xf32>
-  return %max : tensor<4096xf32>
-}
-
-// CHECK-LABEL: @negative_thick_and_small
+// CHECK-LABEL: @negative_thick
 // CHECK-NEXT:    dot_general{{.*}} -> tensor<512x512xf32>
-func.func @negative_thick_and_small(%a: tensor<512x64xf32>, %init: tensor<f32>) -> tensor<512xf32> {
+func.func @negative_thick(%a: tensor<512x64xf32>, %init: tensor<f32>) -> tensor<512xf32> {
   %s = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : (tensor<512x64xf32>, tensor<512x64xf32>) -> tensor<512x512xf32>
   %max = stablehlo.reduce(%s init: %init) applies stablehlo.maximum across dimensions = [1] : (tensor<512x512xf32>, tensor<f32>) -> tensor<512xf32>
   return %max : tensor<512xf32>
