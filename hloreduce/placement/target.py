@@ -44,8 +44,9 @@ class Target:
         """The passes that come before `assign`. For one CPU device, the cost model stands in for `leave-attention`."""
         if self.backend == "stock":  # what `--compare` holds us against
             return ()
-        first, *rest = passes.pipeline("gpu") if self.is_gpu else self._passes_with_guards()
-        return (first, "simplify", *rest) if self.jax_program else (first, *rest)
+        steps = list(passes.pipeline("gpu") if self.is_gpu else self._passes_with_guards())
+        place = steps.index("inline") + 1
+        return (*steps[:place], *["simplify"] * self.jax_program, *steps[place:])
 
     def _passes_with_guards(self) -> list[str | Transform]:
         # XLA would split plain StableHLO over devices in its own way, without our promises.

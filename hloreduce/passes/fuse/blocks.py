@@ -28,6 +28,8 @@ BLOCK_BYTES = 2 << 20
 _PRODUCT_BLOCK_BYTES = 8 << 20
 _LEAST_ROWS = 128  # of a product: with fewer, XLA spends its time on packing the other operand again
 _LEAST_GROWTH = 4
+_SHORT = 32
+_WIDEST = 16  # the bytes of an element
 
 
 def block_products(module: Module) -> Module:
@@ -50,7 +52,7 @@ def _block(region: Region) -> Region:
 
 
 def _is_root(op: Op) -> bool:
-    if op.name != REDUCTION or 16 * math.prod(op.attributes["sizes"]) <= 2 * BLOCK_BYTES:
+    if op.name != REDUCTION or _WIDEST * math.prod(op.attributes["sizes"]) <= 2 * BLOCK_BYTES:
         return False
     return not (reduction := Reduction.of(op)).sweep and bool(reduction.stages) and suits_kernel(reduction)
 
@@ -69,8 +71,9 @@ def _transient(region: Region) -> set[Value]:
     found, large = set[Value](), grown(region)
     for op in reversed(region.ops):
         needers: set[Op | None] = {op if _is_root(op) else None}
-        if has_slabs(op) and None not in (users := roots.get(op.result, {None})) and _is_worth_cutting(op):
-            is_cheap = op.result in large and (kernel_code(op) is KernelCode.VECTOR or _is_loop(op))
+        users = roots.get(op.result, {None}) if has_slabs(op) else {None}
+        if None not in users and _is_worth_cutting(op, op.result in large):
+            is_cheap = op.result in large and (kernel_code(op) is KernelCode.VECTOR or _is_light(op))
             if len(users) == 1 or is_cheap or is_layout(op):
                 found.add(op.result)
                 needers = users
@@ -79,15 +82,16 @@ def _transient(region: Region) -> set[Value]:
     return found
 
 
-def _is_loop(op: Op) -> bool:
-    return op.name == REDUCTION and len(op.regions) == 1
+def _is_light(op: Op) -> bool:
+    """Whether `op` is a reduction whose result XLA would compute where it is read: it emits, or its rows are short."""
+    return op.name == REDUCTION and ((reduction := Reduction.of(op)).emit is not None or reduction.length <= _SHORT)
 
 
-def _is_worth_cutting(op: Op) -> bool:
-    """XLA stores a product or a reduction's result too, so those are cut only where the pages would be fresh."""
-    if op.name == PRODUCT or (op.name == REDUCTION and not _is_loop(op)):
+def _is_worth_cutting(op: Op, has_grown: bool) -> bool:
+    """XLA stores most products and reductions too, so those are cut only where the pages would be fresh."""
+    if op.name == PRODUCT or (len(op.regions) > 1 and not (has_grown and _is_light(op))):
         return op.result.tensor.nbytes >= FRESH_BYTES
-    return 16 * op.result.tensor.size > 2 * BLOCK_BYTES
+    return _WIDEST * op.result.tensor.size > 2 * BLOCK_BYTES
 
 
 def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -> Sequence[Value] | None:

@@ -20,7 +20,7 @@ from hloreduce.passes.fuse.producers import suits_kernel
 from hloreduce.passes.shard.align import Aligned, align
 
 _DEEPEST = 100
-_MOST_PADDING = 4  # for each row of a slab
+_MOST_SLACK = 4  # how many times its size a slab may take to compute
 _PADDING = "edge_padding_low", "edge_padding_high", "interior_padding"
 _MOVES = frozenset(f"stablehlo.{name}" for name in ("reverse", "pad", "concatenate", "dynamic_slice"))
 
@@ -127,7 +127,7 @@ class Slabs:
         if op.name == "stablehlo.pad" and any(op.attributes[each][slab.axis] for each in _PADDING):
             return self._of_padded(op, slab)
         if (needs := _needs(op, slab)) is None:
-            return None
+            return self._of_rewrapped(op, slab) if op.name == "stablehlo.reshape" else None
         slabs, changes = needs
         operands = [self.of_tensor(x, slabs[i]) if i in slabs else x for i, x in enumerate(op.operands)]
         return b.op(op.name, operands, [type_], {**op.attributes, **changes})[0]
@@ -136,7 +136,7 @@ class Slabs:
         """The nearest slab of the operand is padded, and the slab of the result is cut from that."""
         b, (operand, filling), plain = self._builder, op.operands, Slab(slab.axis, slab.rows)
         (low, high, gap), size = (op.attributes[each][slab.axis] for each in _PADDING), operand.shape[slab.axis]
-        if gap or min(low, high) < 0 or slab.rows > size or low + high > _MOST_PADDING * slab.rows:
+        if gap or min(low, high) < 0 or slab.rows > size or low + high > _MOST_SLACK * slab.rows:
             return None
         start = self._start(slab)
         nearest = b.apply("clamp", 0, b.apply("subtract", start, low), size - slab.rows)
@@ -145,6 +145,23 @@ class Slabs:
         (padded,) = b.op(op.name, [part, filling], [type_], op.attributes)
         return self._at(b.apply("subtract", start, nearest)).of_tensor(padded, plain)
 
+    def _of_rewrapped(self, op: Op, slab: Slab) -> Value | None:
+        """Where a reshape starts its rows at other places: the rows of the operand that cover the slab, and a cut."""
+        b, (operand,), shape = self._builder, op.operands, op.result.shape
+        outer, whole = math.prod(shape[: slab.axis]), math.prod(shape[slab.axis :])
+        axis = _axis_after(outer, operand.shape)
+        if math.prod(operand.shape[:axis]) != outer or whole >= 2**31:
+            return None
+        ours, theirs = whole // shape[slab.axis], whole // operand.shape[axis]
+        rows = -(-slab.rows * ours // theirs) + 1
+        if rows > min(operand.shape[axis], _MOST_SLACK * slab.rows * ours // theirs):
+            return None
+        start = b.apply("multiply", self._start(slab), ours)
+        first = b.apply("minimum", b.apply("divide", start, theirs), operand.shape[axis] - rows)
+        cover = b.reshape(self._at(first).of_tensor(operand, Slab(axis, rows)), (outer, rows * theirs))
+        skipped = b.apply("subtract", start, b.apply("multiply", first, theirs))
+        return b.reshape(self._at(skipped).of_tensor(cover, Slab(1, slab.rows * ours)), slab.shape_in(shape))
+
     def _at(self, position: Value) -> Slabs:
         return Slabs(self._builder, position, self._maker, self._depth)
 
@@ -152,7 +169,9 @@ class Slabs:
         views = Builder(op.location)
         aligned = align(views, Reduction.of(op))
         own = _reshaped(slab, op.result.shape, aligned.reduction.result_types[0].shape)
-        if own is None or not can_cut(aligned, axis := aligned.reduction.result_axes[0][own.axis]):
+        if own is None or (axis := aligned.reduction.result_axes[0][own.axis]) not in aligned.reduction.kept:
+            return None
+        if not can_cut(aligned, axis):
             return None
         self._builder.ops += views.ops
         self._views |= {each.result: each for each in views.ops if has_slabs(each)}
@@ -203,8 +222,13 @@ def _of_gather(gather: Indexing, slab: Slab) -> tuple[dict[int, Slab], dict[str,
 def _reshaped(slab: Slab, shape: Sequence[int], other: Sequence[int]) -> Slab | None:
     """The slab with the same elements in a tensor of the `other` shape, if there is one."""
     outer, size = math.prod(shape[: slab.axis]), shape[slab.axis]
-    axis = max(axis for axis in range(len(other)) if math.prod(other[:axis]) <= outer)
+    axis = _axis_after(outer, other)
     rows, scale, offset = (divmod(each * other[axis], size) for each in (slab.rows, slab.scale, slab.offset))
     if math.prod(other[:axis]) != outer or rows[1] or scale[1] or offset[1] or other[axis] >= 2**31:
         return None
     return Slab(axis, rows[0], scale[0], offset[0])
+
+
+def _axis_after(outer: int, shape: Sequence[int]) -> int:
+    """The last axis whose earlier ones have at most `outer` places together."""
+    return max(axis for axis in range(len(shape)) if math.prod(shape[:axis]) <= outer)

@@ -83,9 +83,10 @@ BLOCKED = {
 @pytest.mark.parametrize("name", BLOCKED)
 def test_a_large_product_is_made_in_blocks(name, monkeypatch):
     monkeypatch.setattr(blocks, "FRESH_BYTES", 1000)
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(blocks, "_PRODUCT_BLOCK_BYTES", 1000)
     arrays = [small_integers((301, 20), np.float32, seed) for seed in range(2)]
     module, lowered = fused(BLOCKED[name], *arrays)
     (product,) = (op for op in lowered.walk() if op.name == PRODUCT)
-    assert (151 in product.result.shape) == (name != "batch")  # an axis of size 1 is no axis of the box
+    assert 151 in product.result.shape
     assert_same(*run(module, arrays, "tuned"), *run(module, arrays, "reference"))

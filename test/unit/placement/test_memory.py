@@ -72,3 +72,20 @@ def test_a_producer_that_xla_needs_too_takes_the_reduction_with_it(name):
 
     check(nearest)
     assert "16 MB stored that XLA never holds" in hloreduce.jit(nearest).explain(X)
+
+
+def test_a_reshape_that_starts_rows_anywhere():
+    check(lambda x: pairs(x)[:, :1500].reshape(1500, -1).max(0))
+
+
+def test_a_short_sum_that_two_reductions_read():
+    def lowest(x):
+        v = x[:, None, None] * np.float32([1, 2, 3]) - x[:, None]
+        u = v - v.sum(2, keepdims=True)
+        return (u / u.std(1, keepdims=True)).min(0)
+
+    check(lowest)
+
+
+def test_what_a_reduction_emits_is_cut_along_its_kept_axis_alone():
+    check(lambda x: jnp.fmod(pairs(x) - pairs(x).max(0), 0.3).argmin(1))
