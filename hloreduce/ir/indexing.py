@@ -12,6 +12,7 @@ from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.shapes import without
 
 GATHER, SCATTER, LOOKUP = "stablehlo.gather", "stablehlo.scatter", "hloreduce.lookup"
+POOLING = "stablehlo.select_and_scatter"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hloreduce.ir.attributes import Dense
@@ -16,6 +17,24 @@ class Monoid:
 
     combine: Region
     identity: tuple[Dense, ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """`encode` and `decode` take a builder and the values of one part. `monoid` combines the encoded ones."""
+
+    monoid: Monoid
+    encode: Callable[..., Sequence[Value]]
+    decode: Callable[..., Sequence[Value]]
+
+    @staticmethod
+    def of(monoid: Monoid) -> Encoding:
+        """The values as they are."""
+        return Encoding(monoid, lambda _, *values: values, lambda _, *values: values)
+
+    def after(self, b: Builder, first: Sequence[Value], state: Sequence[Value]) -> Sequence[Value]:
+        """The encoded state of the plain values `first`, and then `state`."""
+        return b.inline(self.monoid.combine, [*self.encode(b, *first), *state])
 
 
 def identity_of(name: str, element: ElementType) -> Dense:

@@ -20,6 +20,7 @@ from hloreduce.passes.form.exact_sums import exact_sums
 from hloreduce.passes.form.form_reductions import expand_named, form_reductions
 from hloreduce.passes.form.form_windows import form_windows
 from hloreduce.passes.form.pooling import form_pooling
+from hloreduce.passes.form.scatters import prepare_scatters
 from hloreduce.passes.form.segments import form_segments
 from hloreduce.passes.form.selection import form_selection
 from hloreduce.passes.form.windows import leave_windows
@@ -71,6 +72,7 @@ PASSES = {
     "cse": Pass(cse, "share equal ops and drop unused ones, with nothing folded"),
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
+    "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
     "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),
     "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
     "leave-plain": Pass(leave_plain, "leave to XLA each reduction that keeps the promises on a GPU as it is written"),
@@ -98,7 +100,7 @@ PASSES = {
 }
 
 
-_FRONT = "inline", "expand-named", "canonicalize", "lower-quantized"
+_FRONT = "inline", "expand-named", "canonicalize", "lower-quantized", "prepare-scatters"
 _FORMED = (
     "form-reductions",
     "form-segments",

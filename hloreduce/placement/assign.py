@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.forms import FORMS, form_of
+from hloreduce.ir.indexing import POOLING
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.symbols import reachable, target_of
 from hloreduce.passes import LEFT_TO_XLA
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN
-from hloreduce.passes.form.pooling import POOLING
 from hloreduce.passes.prepare.devices import TO_SHARDS
 from hloreduce.placement.bits import connected, sharing_values
 from hloreduce.placement.cpu import CpuKernels

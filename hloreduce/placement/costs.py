@@ -13,6 +13,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from hloreduce.ir.indexing import POOLING
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
@@ -23,7 +24,6 @@ from hloreduce.ir.symbols import reachable
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.passes import LEFT_TO_XLA
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN
-from hloreduce.passes.form.pooling import POOLING
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.plain import LEAST_FOR_YNNPACK

@@ -12,6 +12,7 @@ from hloreduce.ir.nodes import Op
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, F16, F32, F64, I64, UI64, Array, ElementType, Kind, QuantizedType
 from hloreduce.reference.conversions import convert, native
 from hloreduce.reference.exact import exact_sum
+from hloreduce.reference.products import product
 from hloreduce.reference.rows import run_row_by_row
 
 
@@ -88,11 +89,9 @@ class _Rows:
         source = self.named.input.element
         if F64 in (source, self.named.result_types[0].element, self.named.compute_type) or "out_scale" in self.given:
             return F64
+        if self.kind in ("var", "std"):
+            return F64
         return F32 if source == F16 or (source.kind is Kind.FLOAT and self.kind in ("sum", "norm1")) else F64
-
-    def _held(self, x: Array) -> Array:
-        """`x` as the accumulator holds it, under `exact`."""
-        return convert(convert(x, self._accumulator()), F64) if self.exact else x
 
     def _sum(self, terms: Array, first: Array | float = 0, into: ElementType | None = None) -> Array:
         if terms.dtype.kind != "f":
@@ -129,21 +128,29 @@ class _Rows:
             shift = self._magnitude()
             return np.asarray(np.ldexp(np.sqrt(self._sum(np.ldexp(x, -shift) ** 2)), shift) * ratio)
         if kind in ("var", "std"):
-            freedom = np.maximum(self.count - self.named.ddof, 0)
-            deviations = self._held(x - self._held(self._mean()))
-            variance = self._sum(self._held(deviations**2)) / freedom
-            variance = np.sqrt(variance) * ratio if kind == "std" else variance * (self.scale * ratio)
-            return np.where((freedom == 0) & self.omits, np.nan, variance)
+            return np.asarray(self._variance() * (ratio if kind == "std" else self.scale * ratio))
         x = x * self.scale
         top = x.max(1, keepdims=True, initial=-np.inf, where=self.mask & np.isfinite(x))
         top = np.where(np.isfinite(top), top, 0)
         return np.asarray((np.log(self._sum(np.exp(x - top))) + top) / self.step)
 
+    def _variance(self) -> Array:
+        """var or std. The deviations of 64-bit data have a mean of their own, which is the error of the first."""
+        shift, freedom = self._magnitude(), np.maximum(self.count - self.named.ddof, 0)
+        deviations = np.ldexp(self.x, -shift) - np.ldexp(self._mean(), -shift)
+        squares = self._sum(deviations**2)
+        if self.named.input.element.bits == 64:
+            drift = self._sum(deviations)
+            squares = np.maximum(squares - drift / np.maximum(self.count, 1) * drift, 0)
+        variance = np.where((freedom == 0) & self.omits, np.nan, squares / freedom)
+        return np.asarray(np.ldexp(np.sqrt(variance), shift) if self.kind == "std" else np.ldexp(variance, 2 * shift))
+
     def _total(self, initial: Array) -> Array:
         x, scaled = self.x, "scale" in self.given or "out_scale" in self.given
         if self.kind == "prod":
-            product = initial * np.where(self.mask, x * self.scale if scaled else x, 1).prod(1, keepdims=True)
-            return np.asarray(product / self.step if scaled else product)
+            factors = np.where(self.mask, x * self.scale if scaled else x, 1)
+            total = product(np.hstack([factors, np.broadcast_to(initial, self.count.shape)]))
+            return np.asarray(total / self.step if scaled else total)
         terms = x if self.kind == "sum" else np.abs(x) if self.kind == "norm1" else x * x
         if scaled:
             unit = self.scale / self.step * (self.scale if self.kind == "sum_square" else 1)

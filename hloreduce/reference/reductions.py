@@ -25,8 +25,9 @@ from hloreduce.reference.conversions import convert
 from hloreduce.reference.elementwise import narrowed, widened
 from hloreduce.reference.exact import exact_sum
 from hloreduce.reference.moves import raw, windows
+from hloreduce.reference.products import Exponents
 from hloreduce.reference.regions import can_evaluate, evaluate_region
-from hloreduce.reference.scans import cumulative_axis, is_product, running
+from hloreduce.reference.scans import cumulative_axis, running
 from hloreduce.reference.trees import in_pairs, left_fold
 
 
@@ -52,11 +53,15 @@ class Reducer:
             inputs = [windows(_slides(self.op), x, init) for x, init in zip(inputs, inits, strict=True)]
             dimensions = range(inputs[0].ndim // 2, inputs[0].ndim)
         states = [self._enter(x, i) for i, x in enumerate(inputs + inits)]
-        if self._scan is None:
-            totals = self._reduce(states[count:], states[:count], dimensions)
-        else:
-            totals = self._accumulate(states[count:], states[:count], self._scan)
+        inits, inputs = self._exponents.enter(states[count:]), self._exponents.enter(states[:count])
+        totals = self._exponents.leave(
+            self._accumulate(inits, inputs, self._scan) if self._scan else self._reduce(inits, inputs, dimensions)
+        )
         return [narrowed(x, r.element).reshape(r.shape) for x, r in zip(totals, self.op.results, strict=True)]
+
+    @functools.cached_property
+    def _exponents(self) -> Exponents:
+        return Exponents.of(self.body) if can_evaluate(self.body) else Exponents(())
 
     @functools.cached_property
     def _folds_as_written(self) -> bool:
@@ -78,7 +83,7 @@ class Reducer:
         axis, shape = scan.axis, inputs[0].shape
         line = tuple(size if each == axis else 1 for each, size in enumerate(shape))
         powers = running(self._combine, [np.broadcast_to(x, line) for x in inits], Scan(axis))
-        runs = running(self._combine, inputs, scan, self.body if is_product(self.body) else None)
+        runs = running(self._combine, inputs, scan)
         if not scan.reverse:
             return self._combine([np.flip(x, axis) for x in powers], runs)
         unpadded = self._combine(inits, runs)
@@ -121,7 +126,10 @@ class Reducer:
         return totals
 
     def _combine(self, left: list[Array], right: list[Array]) -> list[Array]:
-        return evaluate_region(self.body, left + right, self.captured, self._accumulator)
+        def plain(left: list[Array], right: list[Array]) -> list[Array]:
+            return evaluate_region(self.body, left + right, self.captured, self._accumulator)
+
+        return self._exponents.around(plain)(left, right)
 
     def _combine_one_by_one(self, left: list[Array], right: list[Array]) -> list[Array]:
         arguments = [narrowed(x, value.element) for x, value in zip(left + right, self.body.arguments, strict=True)]
@@ -180,7 +188,7 @@ def run_reduction(op: Op, sources: Mapping[Value, Array], exact: bool) -> list[A
         states, identity = over(reduction.map_sizes, stage.map, carried), [value.array for value in stage.identity]
         sums, folds = _exact_parts(stage.combine, op) if exact else [], stage.order is Order.FOLD
         if isinstance(reduction.sweep, Scan) and not sums:
-            totals = running(combine, states, reduction.sweep, stage.combine if folds else None, identity)
+            totals = running(combine, states, reduction.sweep, identity, folds=folds)
         else:
             if reduction.sweep:
                 states = [windows(reduction.slides, *pair) for pair in zip(states, identity, strict=True)]

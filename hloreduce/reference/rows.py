@@ -14,6 +14,7 @@ from hloreduce.ir.nodes import Op
 from hloreduce.ir.types import F64, Array, Kind
 from hloreduce.reference.conversions import convert
 from hloreduce.reference.exact import exact_sum
+from hloreduce.reference.products import product
 
 
 def run_row_by_row(op: Op, named: NamedReduction, operands: list[Array], exact: bool) -> Array:
@@ -36,11 +37,14 @@ def run_row_by_row(op: Op, named: NamedReduction, operands: list[Array], exact: 
         return convert(np.array([[_quantile(row, q) for row in ordered] for q in shares]), result.element).reshape(
             result.shape
         )
+    if named.kind == "prod":
+        first = np.broadcast_to(given.get("initial", 1), result.shape).reshape(count, 1)
+        return convert(product(np.hstack([np.where(mask, x, 1), first])), result.element).reshape(result.shape)
     rows = zip(x, mask, strict=True)
     values = np.array([_of_complex(named, row[counts], np.flatnonzero(counts), exact) for row, counts in rows])
     values = values.reshape(result.shape)
     if "initial" in given:
-        values = (np.add if named.kind == "sum" else np.multiply)(given["initial"].astype(np.complex128), values)
+        values = given["initial"].astype(np.complex128) + values
     return np.asarray(values).astype(result.element.dtype)
 
 
@@ -58,8 +62,10 @@ def _of_complex(named: NamedReduction, x: Array, places: Array, exact: bool) -> 
     kind, count, element = named.kind, np.float64(len(x)), named.result_types[0].element
     if kind in ("var", "std"):
         freedom = np.maximum(count - named.ddof, 0)
-        variance = np.sum(abs(x - x.sum() / count) ** 2) / freedom if freedom or named.nan != "omit" else math.nan
-        return np.sqrt(variance) if kind == "std" else variance
+        shifted = x - x[:1]
+        spread = np.hypot.reduce(abs(shifted - (shifted / count).sum()), initial=0)
+        deviation = spread / np.sqrt(freedom) if freedom or named.nan != "omit" else np.float64(math.nan)
+        return deviation if kind == "std" else deviation**2
     if kind in ("min", "max", "argmin", "argmax"):
         if not len(x):
             return -1 if kind.startswith("arg") else complex(math.nan)
@@ -67,7 +73,6 @@ def _of_complex(named: NamedReduction, x: Array, places: Array, exact: bool) -> 
         return places[first] if kind.startswith("arg") else x[first]
     rules: dict[str, Callable[[], Any]] = {
         "sum": lambda: exact_sum(x, np.zeros((), x.dtype), [0], element)[0] if exact else x.sum(),
-        "prod": x.prod,
         "mean": lambda: x.sum() / count,
         "norm1": lambda: abs(x).sum(),
         "norm2": lambda: np.hypot.reduce(abs(x), initial=0),

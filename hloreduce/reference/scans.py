@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hloreduce.ir.nodes import Region
-from hloreduce.ir.ops import rounds
 from hloreduce.ir.sweeps import Scan, Slide
 from hloreduce.ir.types import Array
 from hloreduce.reference.trees import Combine
@@ -20,18 +18,10 @@ def cumulative_axis(slides: Sequence[Slide]) -> Scan | None:
     return next((scan for scan in scans if 0 not in sizes and scan.slides(sizes) == tuple(slides)), None)
 
 
-def is_product(body: Region) -> bool:
-    """Whether the body multiplies its two floats."""
-    if len(body.ops) != 1 or body.returns != body.ops[0].results:
-        return False
-    (op,) = body.ops
-    return op.name == "stablehlo.multiply" and rounds(op) and set(op.operands) == set(body.arguments)
-
-
 def running(
-    combine: Combine, states: list[Array], scan: Scan, folded: Region | None = None, first: list[Array] | None = None
+    combine: Combine, states: list[Array], scan: Scan, first: list[Array] | None = None, *, folds: bool = False
 ) -> list[Array]:
-    """The state at each point, after `first` if there is one. `folded` is the body, if it may not be re-bracketed."""
+    """The state at each point, after `first` if there is one. If it `folds`, no bracket moves."""
 
     def onwards(earlier: list[Array], later: list[Array]) -> list[Array]:
         return combine(later, earlier) if scan.reverse else combine(earlier, later)
@@ -45,10 +35,8 @@ def running(
 
     if first is not None:
         update(first, slice(1))
-    if folded is None:
+    if not folds:
         _in_halves(onwards, lines)
-    elif is_product(folded):
-        lines = [np.multiply.accumulate(lines[0], 0, lines[0].dtype)]
     else:
         for i in range(1, len(lines[0])):
             update([x[i - 1 : i] for x in lines], slice(i, i + 1))

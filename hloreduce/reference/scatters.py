@@ -15,6 +15,7 @@ from hloreduce.reference.associativity import find_counterexample
 from hloreduce.reference.conversions import convert, recast
 from hloreduce.reference.exact import exact_sum
 from hloreduce.reference.moves import coordinates, windows
+from hloreduce.reference.products import product
 from hloreduce.reference.regions import Body, can_evaluate
 from hloreduce.reference.trees import groups, in_pairs, left_fold
 
@@ -99,7 +100,7 @@ def _rounded_once(name: str, first: Array, terms: Array, element: ElementType, e
     wide = ELEMENT_TYPES["complex<f64>"] if element.kind is Kind.COMPLEX else F64
     first, terms = convert(first, wide), convert(terms, wide)
     if name == "multiply":
-        return convert(np.multiply.reduce(np.hstack([first, terms]), 1, keepdims=True, initial=None), element)
+        return convert(product(np.hstack([first, terms])), element)
     terms = -terms if name == "subtract" else terms
     if exact:
         return exact_sum(terms, first, [1], element)

@@ -206,8 +206,8 @@ def test_segment_maximum_sees_the_bits_that_xla_does():
     "function",
     [
         lambda x, i: x.at[i[:3]].add(1),
-        lambda x, i: x.at[i[:300]].add(1),
-        lambda x, i: x.ravel().at[i].add(1),
+        lambda x, i: x.at[i[:200]].add(1),
+        lambda x, i: x.ravel().at[i].max(1),
         lambda x, i: x.at[i].set(1),
         lambda x, i: x.at[i, 2:5].add(1),
     ],

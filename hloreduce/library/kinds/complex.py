@@ -7,10 +7,10 @@ import math
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.named_op import POSITIONS, TRUTHS, NamedReduction
 from hloreduce.ir.nodes import Value
-from hloreduce.ir.types import ELEMENT_TYPES, F64, I1, I64, Kind, TensorType
-from hloreduce.library.combiners import simple_monoid
+from hloreduce.ir.types import ELEMENT_TYPES, F64, I1, I64, Kind
 from hloreduce.library.kinds.chain import Chain
 from hloreduce.library.kinds.parts import Parts
+from hloreduce.library.products import accumulator
 
 
 def on_complex(b: Builder, named: NamedReduction, parts: Parts) -> list[Value]:
@@ -22,11 +22,10 @@ def on_complex(b: Builder, named: NamedReduction, parts: Parts) -> list[Value]:
     if kind in ("sum", "mean"):
         value = b.apply("complex", *(parts.reduce(kind, half, real, counts) for half in halves))
     elif kind in ("var", "std", "sum_square"):
-        each = (parts.reduce("var" if kind == "std" else kind, half, F64, counts, named.ddof) for half in halves)
-        value = b.apply("add", *each)
+        each = (parts.reduce(kind, half, F64, counts, named.ddof) for half in halves)
+        value = b.apply("abs", b.apply("complex", *each)) if kind == "std" else b.apply("add", *each)
         if kind != "sum_square" and counts and named.nan == "omit":  # as numpy.nanvar does
             value = b.select(b.compare("GT", parts.reduce("sum", counts, F64), named.ddof), value, math.nan)
-        value = b.apply("sqrt", value) if kind == "std" else value
     elif kind == "norm2":
         value = b.apply("abs", b.apply("complex", *(parts.reduce(kind, half, F64, counts) for half in halves)))
     elif kind in ("norm1", "absmax"):
@@ -34,22 +33,29 @@ def on_complex(b: Builder, named: NamedReduction, parts: Parts) -> list[Value]:
     elif kind in TRUTHS:
         value = parts.reduce(kind, b.apply("or", *(b.convert(half, I1) for half in halves)), real, counts)
     elif kind == "prod":
-        value = _product(b, named, b.select(counts, x, 1) if counts else x)
+        return [_product(b, named, b.select(counts, x, 1) if counts else x)]
     else:
         value = _extreme(b, named, parts, [b.select(is_nan, math.nan, half) for half in halves], counts)
     value = b.reshape(b.convert(value, result.element), result.shape)
     if initial := named.operands.get("initial"):
         axes = range(result.rank - initial.tensor.rank, result.rank)
         spread = b.broadcast(b.convert(initial, result.element), result.shape, axes)
-        value = b.apply("add" if kind == "sum" else "multiply", spread, value)
+        value = b.apply("add", spread, value)
     return [value]
 
 
 def _product(b: Builder, named: NamedReduction, x: Value) -> Value:
     (result,), chain = named.result_types, Chain(b, x.shape, named.dimensions)
     wide = max(x.element, result.element, key=lambda element: element.bits)
-    chain.stage(lambda b: [b.convert(chain.element(b, x), wide)], [simple_monoid("multiply", wide)], lambda _, p: [p])
-    return chain.build([TensorType(result.shape, wide)])[0]
+    initial = named.operands.get("initial")
+    held = accumulator("multiply", wide, named.length + bool(initial))
+
+    def finish(b: Builder, *given: Value) -> list[Value]:
+        state = held.after(b, [b.convert(chain.per_result(b, initial, result.rank), wide)], given) if initial else given
+        return [b.convert(held.decode(b, *state)[0], result.element)]
+
+    chain.stage(lambda b: held.encode(b, b.convert(chain.element(b, x), wide)), [held.monoid], finish)
+    return chain.build([result])[0]
 
 
 def _extreme(b: Builder, named: NamedReduction, parts: Parts, halves: list[Value], counts: Value | None) -> Value:

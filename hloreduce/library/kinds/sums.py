@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import F16, F32, F64, I32, I64, UI64, ElementType, Kind
+from hloreduce.library import products
 from hloreduce.library.combiners import simple_monoid
+from hloreduce.library.kinds.chain import Body
 from hloreduce.library.kinds.operands import Operands
 
 # Scaled by this, or by its inverse, no f64 whose square matters has a square that leaves the range of f64.
@@ -17,35 +19,50 @@ _NORM_SCALE = 2.0**600
 
 
 def total(named: NamedReduction, operands: Operands) -> None:
-    """sum, prod, norm1 and sum_square."""
+    """sum, norm1 and sum_square."""
     kind = named.kind
-    name, degree = ("multiply", 0) if kind == "prod" else ("add", 2 if kind == "sum_square" else 1)
-    wide = _total_type(named, operands)
-    exact = operands.exact_sum_type(degree) if degree else None
+    degree, wide = 2 if kind == "sum_square" else 1, _total_type(named, operands)
+    exact = operands.exact_sum_type(degree)
     accumulator = exact if exact and (wide.kind is Kind.FLOAT or exact.bits < wide.bits) else wide
     may_be_negative = "scale" in operands.given or operands.source.kind in Kind.SIGNED | Kind.FLOAT
 
     def term(b: Builder) -> list[Value]:
         stored = operands.stored(b)
-        # As in NumPy, a boolean total is one of booleans, so that 1 and -1 do not cancel.
-        x = b.convert(stored, operands.result) if operands.result.kind is Kind.BOOL and not operands.scaled else stored
-        x = (operands.summand if kind == "sum" else operands.centred)(b, x, accumulator)
-        if kind == "prod":
-            x = operands.dequantized(b, x)
-        elif kind == "sum_square":
+        x = (operands.summand if kind == "sum" else operands.centred)(b, _as_term(b, operands, stored), accumulator)
+        if kind == "sum_square":
             x = b.apply("multiply", x, x)
         elif kind == "norm1" and may_be_negative:
             x = b.apply("abs", x)
-        return [operands.unless_masked(b, stored, x, 1 if kind == "prod" else -0.0)]
+        return [operands.unless_masked(b, stored, x, -0.0)]
 
     def finish(b: Builder, state: Value) -> list[Value]:
-        given = "initial" in operands.given
-        initial = operands.load(b, "initial", wide) if given else b.constant(kind == "prod", wide)
-        initial = operands.in_output_steps(b, initial, 0) if degree else initial
+        initial = operands.load(b, "initial", wide) if "initial" in operands.given else b.constant(0, wide)
+        initial = operands.in_output_steps(b, initial, 0)
         value = operands.centred_sum(b, state, wide) if kind == "sum" else b.convert(state, wide)
-        return [operands.finish(b, b.apply(name, initial, operands.in_output_steps(b, value, degree)))]
+        return [operands.finish(b, b.apply("add", initial, operands.in_output_steps(b, value, degree)))]
 
-    operands.chain.stage(term, [simple_monoid(name, accumulator)], finish)
+    operands.chain.stage(term, [simple_monoid("add", accumulator)], finish)
+
+
+def product(named: NamedReduction, operands: Operands) -> None:
+    wide, has_initial = _total_type(named, operands), "initial" in operands.given
+    held = products.accumulator("multiply", wide, named.length + has_initial)
+
+    def term(b: Builder) -> Sequence[Value]:
+        stored = operands.stored(b)
+        x = operands.dequantized(b, operands.centred(b, _as_term(b, operands, stored), wide))
+        return held.encode(b, operands.unless_masked(b, stored, x, 1))
+
+    def finish(b: Builder, *given: Value) -> list[Value]:
+        state = held.after(b, [operands.load(b, "initial", wide)], given) if has_initial else given
+        return [operands.finish(b, operands.in_output_steps(b, held.decode(b, *state)[0], 0))]
+
+    operands.chain.stage(term, [held.monoid], finish)
+
+
+def _as_term(b: Builder, operands: Operands, stored: Value) -> Value:
+    """As in NumPy, a boolean total is one of booleans, so that 1 and -1 do not cancel."""
+    return b.convert(stored, operands.result) if operands.result.kind is Kind.BOOL and not operands.scaled else stored
 
 
 def _total_type(named: NamedReduction, operands: Operands) -> ElementType:
@@ -70,58 +87,84 @@ def _roomy_type(named: NamedReduction, operands: Operands) -> ElementType:
 
 
 def mean(named: NamedReduction, operands: Operands) -> None:
-    _mean_stage(named, operands, lambda b, mean, _: [operands.finish(b, operands.in_output_steps(b, mean, 1))])
+    def finish(b: Builder, mean: Value, _: Value) -> list[Value]:
+        return [operands.finish(b, operands.in_output_steps(b, mean, 1))]
+
+    _mean_stage(named, operands, _roomy_type(named, operands), finish)
 
 
 def _mean_stage(
-    named: NamedReduction, operands: Operands, then: Callable[[Builder, Value, Value], Sequence[Value]]
+    named: NamedReduction, operands: Operands, wide: ElementType, then: Body, *, with_sizes: bool = False
 ) -> None:
-    """A stage that finishes with `then(b, mean, count)`, both in f64.
+    """A stage that finishes with `then(b, mean, count)`, both in f64. `with_sizes` adds the sum of the magnitudes.
 
     A sum of f64 can overflow, so beside it runs one of the elements scaled down.
     """
-    accumulator = operands.exact_sum_type(1) or _roomy_type(named, operands)
-    scales = [1.0, 2.0 ** -(named.length.bit_length() + 1)] if operands.source == F64 else [1.0]
-    counter = I32 if named.length < 2**31 else I64
+    accumulator = operands.exact_sum_type(1) or wide
+    scales = [1.0, 2.0**-64] if operands.source == F64 else [1.0]
+    counter, sums = I32 if named.length < 2**31 else I64, len(scales) + with_sizes
 
     def terms(b: Builder) -> list[Value]:
         stored = operands.stored(b)
         x = operands.unless_masked(b, stored, operands.summand(b, stored, accumulator), -0.0)
+        sizes = [b.apply("abs", x)] if with_sizes else []
         counts = [b.convert(operands.mask(b, stored), counter)] if operands.masked else []
-        return [x, *(b.apply("multiply", x, scale) for scale in scales[1:]), *counts]
+        return [x, *(b.apply("multiply", x, scale) for scale in scales[1:]), *sizes, *counts]
 
     def finish(b: Builder, *state: Value) -> Sequence[Value]:
         count = b.convert(state[-1], F64) if operands.masked else b.constant(named.length, F64)
         sum_ = b.apply("add", 0.0, operands.centred_sum(b, state[0], F64))
         if len(scales) == 1:
-            return then(b, b.apply("divide", sum_, count), count)
-        fits = b.apply("is_finite", sum_)
-        quotient = b.apply("divide", b.select(fits, sum_, state[1]), count)
-        return then(b, b.select(fits, quotient, b.apply("multiply", quotient, 1 / scales[1])), count)
+            mean = b.apply("divide", sum_, count)
+        else:
+            fits = b.apply("is_finite", sum_)
+            quotient = b.apply("divide", b.select(fits, sum_, state[1]), count)
+            mean = b.select(fits, quotient, b.apply("multiply", quotient, 1 / scales[1]))
+        return then(b, mean, count, *state[len(scales) : sums])
 
-    monoids = [simple_monoid("add", accumulator)] * len(scales) + [simple_monoid("add", counter)] * operands.masked
+    monoids = [simple_monoid("add", accumulator)] * sums + [simple_monoid("add", counter)] * operands.masked
     operands.chain.stage(terms, monoids, finish)
 
 
 def variance(named: NamedReduction, operands: Operands) -> None:
-    """var and std: the mean, then the squared deviations from it."""
-    accumulator = _roomy_type(named, operands)
+    """var and std: the mean, then the squared deviations from it, all in f64.
 
-    def square(b: Builder, mean: Value, count: Value) -> list[Value]:
+    That has room to spare for narrower data: no square leaves its range, and the mean of equal values is exact. Data of
+    64 bits also sums its deviations, which takes out the error of the mean, and f64 is first scaled by a power of two.
+    """
+    corrects, rescales = operands.source.bits == 64, operands.source == F64
+
+    def centre(b: Builder, mean: Value, count: Value, *sizes: Value) -> list[Value]:
+        if not rescales:
+            return [mean, count]
+        huge, tiny = b.compare("GT", sizes[0], 2.0**400), b.compare("LT", sizes[0], 2.0**-400)
+        scale = b.select(huge, 1 / _NORM_SCALE, b.select(tiny, _NORM_SCALE, b.constant(1, F64)))
+        return [b.apply("multiply", mean, scale), count, scale]
+
+    def terms(b: Builder, mean: Value, count: Value, *scale: Value) -> list[Value]:
         stored = operands.stored(b)
-        deviation = b.apply("subtract", operands.centred(b, stored, accumulator), mean)
-        return [operands.unless_masked(b, stored, b.apply("multiply", deviation, deviation), -0.0)]
+        x = operands.centred(b, stored, F64)
+        deviation = b.apply("subtract", b.apply("multiply", x, *scale) if rescales else x, mean)
+        summands = [b.apply("multiply", deviation, deviation), *[deviation] * corrects]
+        return [operands.unless_masked(b, stored, each, -0.0) for each in summands]
 
-    def finish(b: Builder, squares: Value, mean: Value, count: Value) -> list[Value]:
+    def finish(b: Builder, squares: Value, *rest: Value) -> list[Value]:
+        _, count, *scale = rest[corrects:]
+        squares, degree = b.apply("add", 0.0, squares), 1 if named.kind == "std" else 2
+        if corrects:
+            error = b.apply("divide", rest[0], b.apply("maximum", count, 1.0))
+            squares = b.apply("maximum", b.apply("subtract", squares, b.apply("multiply", error, rest[0])), 0.0)
         freedom = b.apply("maximum", b.apply("subtract", count, named.ddof), 0.0)
-        value = b.apply("divide", b.apply("add", 0.0, b.convert(squares, F64)), freedom)
+        value = b.apply("divide", squares, freedom)
         if operands.omits:  # as numpy.nanvar does
             value = b.select(b.compare("EQ", freedom, 0), math.nan, value)
-        value, degree = (b.apply("sqrt", value), 1) if named.kind == "std" else (value, 2)
+        value = b.apply("sqrt", value) if named.kind == "std" else value
+        for each in scale * degree:
+            value = b.apply("multiply", value, b.apply("divide", 1.0, each))
         return [operands.finish(b, operands.in_output_steps(b, value, degree))]
 
-    _mean_stage(named, operands, lambda b, mean, count: [b.convert(mean, accumulator), count])
-    operands.chain.stage(square, [simple_monoid("add", accumulator)], finish)
+    _mean_stage(named, operands, F64, centre, with_sizes=rescales)
+    operands.chain.stage(terms, [simple_monoid("add", F64)] * (1 + corrects), finish)
 
 
 def norm2(named: NamedReduction, operands: Operands) -> None:

@@ -18,14 +18,14 @@ from hloreduce.library.kinds.quantiles import quantile
 
 def expand(builder: Builder, op: Op) -> tuple[Value, ...]:
     """Append ops that do what `op` names, and return the values that stand for its results."""
-    return _expand(builder, NamedReduction.of(op))
+    return expand_named(builder, NamedReduction.of(op))
 
 
-def _expand(builder: Builder, named: NamedReduction) -> tuple[Value, ...]:
+def expand_named(builder: Builder, named: NamedReduction) -> tuple[Value, ...]:
     """A kind that combines real numbers is one `hloreduce.reduction`."""
     if named.kind in QUANTILES or named.input.element.kind is Kind.COMPLEX:
         build = quantile if named.kind in QUANTILES else on_complex
-        return tuple(build(builder, named, Parts(builder, named, _expand)))
+        return tuple(build(builder, named, Parts(builder, named, expand_named)))
     operands = Operands(builder, named)
     _STAGES[named.kind](named, operands)
     declared, *indices = named.result_types
@@ -52,6 +52,7 @@ def _truth(named: NamedReduction, operands: Operands) -> None:
 
 _STAGES: dict[str, Callable[[NamedReduction, Operands], None]] = {
     **dict.fromkeys(TOTALS, sums.total),
+    "prod": sums.product,
     **dict.fromkeys(EXTREMES + POSITIONS, extremes.extreme),
     **dict.fromkeys(TRUTHS, _truth),
     "mean": sums.mean,

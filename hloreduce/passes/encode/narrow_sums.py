@@ -7,8 +7,7 @@ from hloreduce.ir.nodes import Value
 from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Reduction, Stage
 from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, Kind
-from hloreduce.library.combiners import simple_monoid
-from hloreduce.passes.encode.recode import Encoding
+from hloreduce.library.combiners import Encoding, simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
 
 

@@ -14,8 +14,7 @@ from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Reduction, Stage
 from hloreduce.ir.types import ELEMENT_TYPES, F16, KERNEL_TYPES, ElementType, Kind
-from hloreduce.library.combiners import Monoid, first_extremum, identity_of, simple_monoid
-from hloreduce.passes.encode.recode import Encoding
+from hloreduce.library.combiners import Encoding, Monoid, first_extremum, identity_of, simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
 
 

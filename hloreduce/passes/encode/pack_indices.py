@@ -11,8 +11,7 @@ from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Reduction, Stage
 from hloreduce.ir.types import ELEMENT_TYPES, KERNEL_TYPES, Kind
 from hloreduce.ir.views import INDEX, LOAD, View
-from hloreduce.library.combiners import first_extremum, simple_monoid
-from hloreduce.passes.encode.recode import Encoding
+from hloreduce.library.combiners import Encoding, first_extremum, simple_monoid
 
 # For each width of value, the lengths at which the wider word pays. Shorter rows have no lanes to combine.
 _LENGTHS = {8: range(13, 257), 16: range(13, 128)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from hloreduce.ir.builder import Builder, build_region
@@ -11,17 +11,7 @@ from hloreduce.ir.nodes import Value
 from hloreduce.ir.parts import Part, join_parts
 from hloreduce.ir.reduction import Reduction, Stage
 from hloreduce.ir.rewrite import prune
-from hloreduce.library.combiners import Monoid
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """`encode` and `decode` take a builder and the values of one part. `monoid` combines the encoded ones."""
-
-    monoid: Monoid
-    encode: Callable[..., Sequence[Value]]
-    decode: Callable[..., Sequence[Value]]
-
+from hloreduce.library.combiners import Encoding, Monoid
 
 #: Gives the encoding of one part of a stage, or None to hold it as it is.
 Rule: TypeAlias = Callable[[Part, Stage, Reduction], Encoding | None]
@@ -59,5 +49,4 @@ def recode(stage: Stage, reduction: Reduction, rule: Rule) -> Stage:
 
 
 def _unchanged(part: Part, stage: Stage) -> Encoding:
-    monoid = Monoid(part.combine, tuple(stage.identity[i] for i in part.positions))
-    return Encoding(monoid, lambda _, *values: values, lambda _, *values: values)
+    return Encoding.of(Monoid(part.combine, tuple(stage.identity[i] for i in part.positions)))

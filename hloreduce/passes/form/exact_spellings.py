@@ -11,7 +11,7 @@ import numpy as np
 from hloreduce.ir.attributes import Attribute, Dense, Verbatim
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.indexing import SCATTER, Indexing
+from hloreduce.ir.indexing import POOLING, SCATTER, Indexing
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.records import ScatterDimensionNumbers
@@ -22,7 +22,7 @@ from hloreduce.ir.types import F32, I64, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of, simple_monoid
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN, read_scan
-from hloreduce.passes.form.pooling import POOLING, choose
+from hloreduce.passes.form.pooling import choose
 from hloreduce.passes.form.segments import index_components
 from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name

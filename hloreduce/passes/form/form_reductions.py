@@ -12,7 +12,7 @@ from hloreduce.ir.ops import SHORT_WINDOW, rounds
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, vectorize
 from hloreduce.ir.views import View
-from hloreduce.passes.form.normal_form import Box, build_reduction
+from hloreduce.passes.form.normal_form import Box, build_reduction, build_stage
 from hloreduce.passes.form.reducer import Reducer, repeated
 from hloreduce.passes.form.windows import Window
 
@@ -56,13 +56,12 @@ def form_reductions(module: Module, *, exact: bool = False, only: Collection[Val
             cause = "a dynamic shape" if reducer else "a body that captures a whole tensor"
             warn(f"this reduction has {cause}; it is left as it is, without hloreduce's promises", op.location)
             return None
-        if reducer.fault is not None:
-            warn(f"the body is not associative, so it runs as a left fold: {reducer.fault}", op.location)
+        (reducer.excusing_nans() if window else reducer).warn_of_fault(op.location)
         if not reducer.result_types[0].size:
             return [rewriter.constant(0, type_.element, type_.shape) for type_ in reducer.result_types]
         normal = exact and may_round
         if window is not None:
-            return window.reduction(rewriter, reducer) if normal else window.form(rewriter, reducer)
+            return window.exact(rewriter, reducer) if normal else window.form(rewriter, reducer)
         wanted = [i for i, result in enumerate(op.results) if result in used]
         return _form(rewriter, reducer, tuple(sorted(op.attributes["dimensions"])), wanted, normal)
 
@@ -84,16 +83,17 @@ def _form(
     if math.prod(sizes) >= _LONG_SPLAT and not normal and not reducer.must_fold:
         scalars = [each for value in reducer.inputs if (each := repeated(rewriter, value)) is not None]
         if len(scalars) == len(reducer.inputs):
-            state = barrier(rewriter, _double(rewriter, reducer, scalars, length), "equal elements combine by doubling")
-            return [rewriter.broadcast(value, shape) for value in reducer.conclude(rewriter, state)]
+            return [rewriter.broadcast(value, shape) for value in _double(rewriter, reducer, scalars, length)]
     return build_reduction(rewriter, reducer, Box(sizes, axes, reducer.inputs, View.row_major(sizes)), wanted)
 
 
 def _double(rewriter: Rewriter, reducer: Reducer, scalars: Sequence[Value], length: int) -> Sequence[Value]:
-    """The state of `length` equal elements, in about as many steps as `length` has bits."""
-    one = state = tuple(reducer.enter(rewriter, i, value) for i, value in enumerate(scalars))
+    """The results for `length` equal elements, in about as many steps as `length` has bits."""
+    stage = build_stage(rewriter, reducer, Box((length,), (0,), scalars, View(0, (0,))), range(len(scalars)))
+    one = state = vectorize(rewriter, stage.map, (), (1,))
     for bit in f"{length:b}"[1:]:
-        state = vectorize(rewriter, reducer.combine, state + state, ())
+        state = vectorize(rewriter, stage.combine, state + state, (1,))
         if bit == "1":
-            state = vectorize(rewriter, reducer.combine, state + one, ())
-    return state
+            state = vectorize(rewriter, stage.combine, state + one, (1,))
+    results = vectorize(rewriter, stage.finish, barrier(rewriter, state, "equal elements combine by doubling"), (1,))
+    return [rewriter.reshape(value, ()) for value in results]

@@ -14,25 +14,23 @@ from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, SHORT_WINDOW, KernelCode, kernel_code, rounds
-from hloreduce.ir.parts import split_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.sweeps import Scan, Slide, Sweep, Windows
+from hloreduce.ir.sweeps import Slide, Sweep, Windows
 from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
 from hloreduce.ir.types import F32, F64, KERNEL_TYPES, Kind, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import log_sum, simple_monoid
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN, read_scan
-from hloreduce.passes.form.normal_form import Box, build_stage
 from hloreduce.passes.form.reducer import Reducer
+from hloreduce.passes.form.sweeps import can_fold_once, folded_scan, may_skip_padding, swept
 from hloreduce.passes.form.windows import Window, padding_of
-from hloreduce.passes.laws.analysis import assumed_laws, monoid_name
+from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.prepare.canonicalize import canonicalize
 
 _WINDOW = "stablehlo.reduce_window"
 _MOST_READS = 4  # of each element, by windows that do not share their work
 _FEW = 32  # elements in a window whose padding is worth a sweep
-_IDEMPOTENT = "maximum", "minimum", "and", "or"
 
 
 def form_windows(module: Module, *, exact: bool = False) -> Module:
@@ -65,18 +63,23 @@ def _form_window(op: Op, rewriter: Rewriter, exact: bool) -> Sequence[Value] | N
     as_written = window.size <= SHORT_WINDOW and may_round and not exact
     scan = window.scan
     reducer = Reducer.of(op, rewriter, as_written=as_written, wide=F64 if scan and may_round and not exact else F32)
-    if reducer is None or reducer.fault is not None or not has_kernel_ops(reducer.combine):
+    if reducer is None or not has_kernel_ops(reducer.combine):
         return None
-    if scan and not as_written and reducer.is_product and reducer.starts_from_identity:
-        return _fold(rewriter, reducer, scan)
-    if scan and as_written and not scan.reverse and _inits_are_idempotent(reducer):
-        return _fold(rewriter, reducer, scan)
+    if reducer.fault is not None:
+        reducer = reducer.excusing_nans() if window.shares_work else reducer
+    if scan and reducer.must_fold and not reducer.has_scaled_part(window.size) and can_fold_once(reducer, scan):
+        reducer.warn_of_fault(op.location)
+        return folded_scan(reducer, scan).build(rewriter)
     if reducer.must_fold and not reducer.starts_from_identity:
         return None
     is_log_sum = not exact and _is_log_sum(reducer)
-    skips_padding = is_log_sum or _may_skip_padding(reducer, scan)
+    skips_padding = is_log_sum or may_skip_padding(reducer, scan)
+
+    def build(reducer: Reducer, sweep: Sweep) -> Sequence[Value]:
+        return (_log_sum(reducer, sweep) if is_log_sum else swept(rewriter, reducer, sweep)).build(rewriter)
+
     if scan and skips_padding and not as_written:
-        return _build(rewriter, reducer, scan, is_log_sum=is_log_sum)
+        return build(reducer, scan)
     slides, count = window.axes, len(op.results)
     if skips_padding and count == 1 and (unpadded := _through_pad(op, rewriter, slides)):
         reducer, slides = replace(reducer, inputs=(unpadded[0], *reducer.inputs[1:])), unpadded[1]
@@ -86,11 +89,7 @@ def _form_window(op: Op, rewriter: Rewriter, exact: bool) -> Sequence[Value] | N
         return None
     if reads <= _MOST_READS and not (spares_a_copy and window.size <= _FEW) and (plain := Reducer.of(op, rewriter)):
         return window.reduction(rewriter, plain)
-    if not skips_padding:
-        padded = [window.pad(rewriter, reducer, i) for i in range(count)]
-        reducer = replace(reducer, inputs=(*padded, *reducer.inputs[count:]))
-        slides = tuple(replace(s, extent=n, base=1, low=0) for s, n in zip(slides, padded[0].shape, strict=True))
-    return _build(rewriter, reducer, Windows(slides), is_log_sum=is_log_sum)
+    return build(reducer, Windows(slides)) if skips_padding else build(*window.padded(rewriter, reducer))
 
 
 def _in_halves(op: Op, b: Rewriter) -> Sequence[Value] | None:
@@ -120,53 +119,11 @@ def _form_chlo_scan(op: Op, rewriter: Rewriter, exact: bool) -> Sequence[Value] 
     if found is None or not has_kernel_ops(found[0].combine):
         return None
     reducer, scan = found
-    if reducer.is_product and not reducer.starts_from_identity:
-        return None
-    outputs = (_fold if reducer.is_product else _build)(rewriter, reducer, scan)
+    outputs = swept(rewriter, reducer, scan).build(rewriter)
     shape = outputs[0].shape
     end = 0 if scan.reverse else shape[scan.axis] - 1
     ranges = [range(end, end + 1) if axis == scan.axis else range(size) for axis, size in enumerate(shape)]
     return [*outputs, *(rewriter.reshape(rewriter.slice(x, ranges), op.results[-1].shape) for x in outputs)]
-
-
-def _build(rewriter: Rewriter, reducer: Reducer, sweep: Sweep, *, is_log_sum: bool = False) -> Sequence[Value]:
-    sizes, extents = reducer.result_types[0].shape, reducer.inputs[0].shape
-    axes = tuple(axis for axis, slide in enumerate(sweep.slides(sizes)) if slide.size > 1)
-    box = Box(extents, axes, reducer.inputs, View.row_major(extents))
-    stage = _log_sum(reducer, box) if is_log_sum else build_stage(rewriter, reducer, box, range(len(reducer.inits)))
-    return Reduction(sizes, (), (stage,), reducer.result_types, sweep=sweep).build(rewriter)
-
-
-def _fold(rewriter: Rewriter, reducer: Reducer, scan: Scan) -> Sequence[Value]:
-    """A left fold from the inits, which are constants."""
-    sizes, inits = reducer.inputs[0].shape, tuple(init for init in reducer.inits if isinstance(init, Dense))
-    view = View.row_major(sizes)
-    map_ = build_region((), lambda b: [reducer.enter(b, i, view.load(b, x)) for i, x in enumerate(reducer.inputs)])
-    finish = build_region([init.type for init in inits], lambda b, *state: reducer.leave(b, state))
-    stage = Stage(map_, reducer.combine, finish, inits, Order.FOLD)
-    return Reduction(sizes, (), (stage,), reducer.result_types, sweep=scan).build(rewriter)
-
-
-def _inits_are_idempotent(reducer: Reducer) -> bool:
-    """Whether any number of inits in a row combine to one."""
-    inits = [init.array for init in reducer.inits if isinstance(init, Dense)]
-    if len(inits) < len(reducer.inits):
-        return False
-    twice = reference.evaluate_region(reducer.combine, inits * 2)
-    return all(a.tobytes() == b.tobytes() for a, b in zip(inits, twice, strict=True))
-
-
-def _may_skip_padding(reducer: Reducer, scan: Scan | None) -> bool:
-    """Whether the inits in the padding add nothing to the one that each window starts with."""
-    if monoid_name(reducer.combine) in _IDEMPOTENT:
-        return True
-    if not _inits_are_idempotent(reducer):
-        return False
-    laws = ((part, assumed_laws(part.combine)) for part in split_parts(reducer.combine))
-    return (scan is not None and not scan.reverse) or all(
-        each.order is Order.ANY or each.identity == tuple(reducer.inits[i] for i in part.positions)
-        for part, each in laws
-    )
 
 
 def _through_pad(op: Op, rewriter: Rewriter, slides: Sequence[Slide]) -> tuple[Value, tuple[Slide, ...]] | None:
@@ -211,12 +168,13 @@ def _formula(region: Region) -> Hashable:
     return terms.get(region.returns[0])
 
 
-def _log_sum(reducer: Reducer, box: Box) -> Stage:
+def _log_sum(reducer: Reducer, sweep: Sweep) -> Reduction:
     """Its *combine* takes no logarithm, and no step waits for the exponential of the one before."""
-    monoid = log_sum()
-    map_ = build_region((), lambda b: [b.convert(box.view.load(b, box.sources[0]), F64), b.constant(0, F64)])
+    monoid, (x,) = log_sum(), reducer.inputs
+    map_ = build_region((), lambda b: [b.convert(View.row_major(x.shape).load(b, x), F64), b.constant(0, F64)])
 
     def finish(b: Builder, peak: Value, rest: Value) -> list[Value]:
         return reducer.leave(b, [b.apply("add", peak, b.apply("log_plus_one", rest))])
 
-    return Stage(map_, monoid.combine, build_region([scalar(F64)] * 2, finish), monoid.identity, Order.ANY)
+    stage = Stage(map_, monoid.combine, build_region([scalar(F64)] * 2, finish), monoid.identity, Order.ANY)
+    return Reduction(reducer.result_types[0].shape, (), (stage,), reducer.result_types, sweep=sweep)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,10 +14,11 @@ from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.types import I1, I32, I64, UI32, UI64, Kind, scalar
 from hloreduce.ir.views import View
-from hloreduce.library.combiners import first_extremum, simple_monoid
+from hloreduce.library.combiners import Encoding, Monoid, first_extremum, simple_monoid
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.laws.analysis import assumed_laws
 from hloreduce.passes.laws.extremum import Extremum, rising_index
+from hloreduce.passes.laws.nans import NanRule
 from hloreduce.passes.prepare.canonicalize import simplify
 
 
@@ -28,6 +30,11 @@ class Box:
     dimensions: tuple[int, ...]
     sources: Sequence[Value]
     view: View
+
+    @property
+    def length(self) -> int:
+        """How many points a result combines, at most."""
+        return math.prod(self.sizes[axis] for axis in self.dimensions)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ def build_stage(rewriter: Rewriter, reducer: Reducer, box: Box, wanted: Collecti
     maker = _Maker(rewriter, reducer, box)
     if reducer.must_fold:
         pieces = [maker.fold()]
+    elif reducer.nans:
+        pieces = [maker.around_nans(reducer.nans)]
     else:
         pieces = [maker.extremum(part, wanted) or maker.general(part) for part in split_parts(reducer.combine)]
 
@@ -89,6 +98,8 @@ class _Maker:
         return builder.inline(part.combine, [*inits, *state])
 
     def general(self, part: Part) -> _Piece:
+        if held := self.reducer.scaled(part, self.box.length):
+            return self._product(part, held)
         laws, count = assumed_laws(part.combine), len(part.positions)
         neutral = laws.identity == tuple(self.reducer.inits[i] for i in part.positions)
 
@@ -101,21 +112,67 @@ class _Maker:
         combine, identity = (part.combine, laws.identity) if laws.identity else _lift(part.combine)
         return _Piece(part.positions, map_, combine, finish, identity, laws.order)
 
+    def _product(self, part: Part, held: Encoding) -> _Piece:
+        (position,) = part.positions
+
+        def finish(b: Builder, state: Sequence[Value]) -> Sequence[Value]:
+            is_neutral = self.reducer.inits[position] == held.monoid.identity[0]
+            init = self.reducer.init(b, position, len(self.box.sizes))
+            return held.decode(b, *(state if is_neutral else held.after(b, [init], state)))
+
+        def map_(b: Builder) -> Sequence[Value]:
+            return held.encode(b, *self.loads(b, part.positions))
+
+        return _Piece(part.positions, map_, held.monoid.combine, finish, held.monoid.identity, Order.ANY)
+
+    def around_nans(self, rule: NanRule) -> _Piece:
+        """A run without its NaNs is associative. One that restarts also says whether it has had a NaN."""
+        whole = Part(tuple(range(len(self.reducer.inits))), self.reducer.combine)
+        (lifted, nothing), count = _lift(whole.combine), len(whole.positions)
+
+        def point(b: Builder, values: Sequence[Value]) -> list[Value]:
+            key = values[rule.position]
+            return [
+                *values,
+                *([b.constant(True, I1), b.compare("NE", key, key)] if rule.restarts else [b.compare("EQ", key, key)]),
+            ]
+
+        def restarting(b: Builder, *arguments: Value) -> list[Value]:
+            (*left, left_had), (*right, right_had) = arguments[: count + 2], arguments[count + 2 :]
+            pairs = zip(right, b.inline(lifted, left + right), strict=True)
+            return [*(b.select(right_had, *pair) for pair in pairs), b.apply("or", left_had, right_had)]
+
+        identity = (*nothing, nothing[-1]) if rule.restarts else nothing
+        combine = build_region([each.type for each in identity] * 2, restarting) if rule.restarts else lifted
+
+        def finish(b: Builder, state: Sequence[Value]) -> Sequence[Value]:
+            inits = [self.reducer.init(b, i, len(self.box.sizes)) for i in whole.positions]
+            return b.inline(combine, [*inits, *[b.constant(True, I1)] * (len(identity) - count), *state])[:count]
+
+        return _Piece(
+            whole.positions, lambda b: point(b, self.loads(b, whole.positions)), combine, finish, identity, Order.KEPT
+        )
+
     def fold(self) -> _Piece:
         """A body that may not be re-bracketed meets its init at the first point."""
         whole = Part(tuple(range(len(self.reducer.inits))), self.reducer.combine)
         if self.reducer.starts_from_identity:
             return replace(self.general(whole), order=Order.FOLD)  # such an init does the same at either end
 
+        held = self.reducer.scaled(whole, self.box.length) or Encoding.of(Monoid(whole.combine, ()))
+
         def map_(builder: Builder) -> list[Value]:
-            plain = self.loads(builder, whole.positions)
+            plain = held.encode(builder, *self.loads(builder, whole.positions))
+            inits = [self.reducer.init(builder, i, len(self.box.sizes)) for i in whole.positions]
             place = View.row_major(self.box.sizes, self.box.dimensions)
             first = builder.compare("EQ", place.index(builder, I32 if place.last(self.box.sizes) < 2**31 else I64), 0)
-            pairs = zip(self.after_init(builder, whole, plain), plain, strict=True)
+            pairs = zip(held.after(builder, inits, plain), plain, strict=True)
             return [*(builder.select(first, *pair) for pair in pairs), builder.constant(True, I1)]
 
-        combine, identity = _lift(whole.combine)
-        return _Piece(whole.positions, map_, combine, lambda _, state: state[:-1], identity, Order.FOLD)
+        combine, identity = _lift(held.monoid.combine)
+        return _Piece(
+            whole.positions, map_, combine, lambda b, state: held.decode(b, *state[:-1]), identity, Order.FOLD
+        )
 
     def extremum(self, part: Part, wanted: Collection[int]) -> _Piece | None:
         """An argmin or argmax over an iota, in a commutative form whose indices come from the loop itself."""

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.indexing import POOLING
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
@@ -27,8 +28,6 @@ from hloreduce.passes.form.form_windows import has_kernel_ops, has_kernel_types
 from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.prepare.canonicalize import canonicalize, simplify
-
-POOLING = "stablehlo.select_and_scatter"
 
 _NOBODY = -1  # the index of the padding
 

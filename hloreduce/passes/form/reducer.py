@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hloreduce import reference
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.diagnostics import Location, warn
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.ops import rounds
-from hloreduce.ir.parts import split_parts
+from hloreduce.ir.parts import Part, split_parts
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.tensors import scalar_constant, vectorize
 from hloreduce.ir.types import F32, ElementType, Kind, TensorType
 from hloreduce.ir.views import View
-from hloreduce.library.combiners import identity_of
+from hloreduce.library.combiners import Encoding, identity_of
+from hloreduce.library.products import needs_scaling, scaled_product
 from hloreduce.passes.laws.analysis import find_fault, monoid_name
+from hloreduce.passes.laws.nans import NanRule, nan_rule
 from hloreduce.passes.laws.order_types import only_selects
 from hloreduce.passes.prepare.canonicalize import simplify
 from hloreduce.passes.prepare.retype import Retyping
@@ -37,6 +39,7 @@ class Reducer:
     fault: reference.Counterexample | None
     must_fold: bool
     init_view: View | None = None  # where the inits are whole tensors
+    nans: NanRule | None = None  # how to give a fold's result without one, where only NaN breaks the body
 
     @staticmethod
     def of(op: Op, rewriter: Rewriter, *, as_written: bool = False, wide: ElementType = F32) -> Reducer | None:
@@ -70,10 +73,23 @@ class Reducer:
             return False
         return bool(init.array == identity_of(name, init.type.element).array)
 
-    @property
-    def is_product(self) -> bool:
-        """Whether the body multiplies floats, where brackets can turn a zero into NaN."""
-        return monoid_name(self.combine) == "multiply" and rounds(self.combine.ops[0])
+    def scaled(self, part: Part, length: int) -> Encoding | None:
+        """How to hold a part that multiplies its init and so many floats, unless it is something else or too short."""
+        init, element = self.inits[part.positions[0]], part.combine.returns[0].element
+        terms = length + (not isinstance(init, Dense) or bool(init.array != 1))
+        return scaled_product(element, terms) if needs_scaling(monoid_name(part.combine), element, terms) else None
+
+    def has_scaled_part(self, length: int) -> bool:
+        return any(self.scaled(part, length) for part in split_parts(self.combine))
+
+    def warn_of_fault(self, location: Location | None) -> None:
+        if self.fault is not None:
+            warn(f"the body is not associative, so it runs as a left fold: {self.fault}", location)
+
+    def excusing_nans(self) -> Reducer:
+        """This reducer without its fault, if that shows only on NaN, and in a way that has a rule."""
+        rule = nan_rule(self.combine) if self.fault is not None else None
+        return replace(self, fault=None, must_fold=False, nans=rule) if rule else self
 
     def enter(self, builder: Builder, position: int, value: Value) -> Value:
         """An input or an init, in the type that accumulates."""

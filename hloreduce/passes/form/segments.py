@@ -15,18 +15,20 @@ from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.tensors import LEFT_TO_XLA, left_to_xla
-from hloreduce.ir.types import F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
+from hloreduce.ir.types import ELEMENT_TYPES, F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
-from hloreduce.library.combiners import simple_monoid
 from hloreduce.library.exact.complex import ComplexSum
 from hloreduce.library.exact.fixed import FixedPointSum
 from hloreduce.library.exact.formats import FORMATS
+from hloreduce.library.products import accumulator
 from hloreduce.passes.laws.analysis import monoid_name
+
+#: XLA may add so many terms of 32 bits in a row.
+LONGEST_RUN = 256
 
 _LEAST_POINTS = 1024
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
-_LONG_SUM = 1 << 23  # XLA's f32 sum stalls at 2^24 equal terms
 _CACHED_ELEMENTS = 1 << 15
 _LONG_ROW, _LONG_GATHERED_ROW = 64, 8
 _LONGEST_CHAIN = 16
@@ -39,17 +41,12 @@ def form_segments(module: Module, *, exact: bool = False, always: bool = False) 
         name = monoid_name(op.regions[0]) if op.name == SCATTER and len(op.regions) == 1 else None
         if name is None or not (indexing := Indexing.of(op)):
             return None
-        scatter, element = _Scatter(indexing), op.result.element
+        scatter, element = Scatter(indexing), op.result.element
         if exact and not (name == "add" and element.kind in Kind.FLOAT | Kind.COMPLEX):
             return None
-        # A narrow float or a long sum is right only in a kernel, whatever that costs.
-        is_long = (name, element) == ("add", F32) and scatter.updates >= _LONG_SUM
-        is_narrow = element.kind is Kind.FLOAT and element.bits < 32 and name in ("add", "multiply")
-        is_needed = (
-            exact
-            or always
-            or ((is_narrow or is_long) and scatter.updates > 1 and not op.attributes.get("unique_indices"))
-        )
+        # The guard costs XLA more than a kernel does, except on a small f32 sum.
+        is_small = (name, element) == ("add", F32) and scatter.is_small
+        is_needed = exact or always or (needs_wide_state(op, indexing) and not is_small)
         reason = scatter.obstacle() or (
             None if exact or element in KERNEL_TYPES else f"no code is generated for {element}"
         )
@@ -96,7 +93,7 @@ def _is_gathered(builder: Rewriter, value: Value) -> bool:
     return False
 
 
-class _Scatter:
+class Scatter:
     """The operand's axes from the first indexed one to the last count segments. `groups` are axes of the updates."""
 
     def __init__(self, indexing: Indexing) -> None:
@@ -112,6 +109,17 @@ class _Scatter:
         self.groups = batch, [axis for axis in range(len(shape)) if axis not in batch + row], row
         self.batch, self.updates, self.width = (math.prod(shape[axis] for axis in axes) for axes in self.groups)
         self.count = math.prod(indexing.operand.shape[axis] for axis in self.middle)
+
+    @property
+    def crowd(self) -> int:
+        """How many updates may meet in one element. Those of different members of a batch never do."""
+        indexing = self.indexing
+        return math.prod(indexing.slices.shape[a] for a in indexing.index_axes if a not in indexing.along.values())
+
+    @property
+    def is_small(self) -> bool:
+        updates, elements = (self.batch * each * self.width for each in (self.updates, self.count))
+        return updates < 2 * _LEAST_POINTS and elements < _LEAST_POINTS
 
     def obstacle(self) -> str | None:
         if not self.indexing.takes_whole_rows:
@@ -162,26 +170,44 @@ class _Scatter:
             return [number]
 
         load = build_region((), lambda b: [View.row_major(sizes).load(b, terms)], builder.location)
-        stage = _exact_sum(load, element, self.updates) if exact else _stage(load, name, element, self.updates)
+        stage = _exact_sum(load, element, self.updates) if exact else scatter_stage(load, name, element, self.crowd)
         return Segments(
             indexing.operand, sizes, (1,), build_region((), segment, builder.location), stage, "keep" if exact else None
         )
 
 
-def _stage(load: Region, name: str, element: ElementType, length: int) -> Stage:
+def needs_wide_state(op: Op, indexing: Indexing) -> bool:
+    """Whether taking in the updates one by one, in the operand's type, could cost more than the last bits."""
+    name, element, crowd = monoid_name(op.regions[0]), op.result.element, Scatter(indexing).crowd
+    if crowd < 2 or op.attributes.get("unique_indices") or element.kind not in Kind.FLOAT | Kind.COMPLEX:
+        return False
+    return name == "multiply" or _state_type(name, element, crowd if crowd > LONGEST_RUN else 1) != element
+
+
+def _state_type(name: str | None, element: ElementType, length: int) -> ElementType:
     """A segment may have all the updates, and they meet one by one, so a long sum needs more than f32."""
-    wide = element
-    if element.kind is Kind.FLOAT and name in ("add", "multiply") and element != F64:
-        wide = F64 if name == "add" and length > _SHORT_SUM else F32
-    monoid = simple_monoid(name, wide)
+    is_long = name == "add" and length > _SHORT_SUM
+    if element.kind is Kind.COMPLEX:
+        return ELEMENT_TYPES["complex<f64>"] if is_long else element
+    if element.kind is not Kind.FLOAT or name not in ("add", "multiply") or element == F64:
+        return element
+    return F64 if is_long else F32
 
-    def finish(b: Builder, total: Value, operand: Value) -> list[Value]:
-        return [b.convert(b.apply(name, b.convert(operand, wide), total), element)]
 
-    map_ = build_region((), lambda b: [b.convert(b.inline(load, ())[0], wide)])
-    return Stage(
-        map_, monoid.combine, build_region([scalar(wide), scalar(element)], finish), monoid.identity, Order.ANY
+def scatter_stage(load: Region, name: str, element: ElementType, length: int) -> Stage:
+    """For at most `length` updates to an element, which `load` gives. *finish* takes the state and that element."""
+    wide = _state_type(name, element, length)
+    held = accumulator(name, wide, length + 1)
+
+    def finish(b: Builder, *values: Value) -> list[Value]:
+        return [b.convert(held.decode(b, *held.after(b, [b.convert(values[-1], wide)], values[:-1]))[0], element)]
+
+    map_, identity = (
+        build_region((), lambda b: held.encode(b, b.convert(b.inline(load, ())[0], wide))),
+        held.monoid.identity,
     )
+    finished = build_region([*(each.type for each in identity), scalar(element)], finish)
+    return Stage(map_, held.monoid.combine, finished, identity, Order.ANY)
 
 
 def _exact_sum(load: Region, element: ElementType, length: int) -> Stage:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.ops import SHORT_WINDOW
-from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.ops import SHORT_WINDOW, rounds
+from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.sweeps import Scan, Slide, window_size
+from hloreduce.ir.sweeps import Scan, Slide, Windows, window_size
 from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, pad
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of
-from hloreduce.passes.form.normal_form import Box, build_reduction, build_stage
+from hloreduce.passes.form.normal_form import Box, build_reduction
 from hloreduce.passes.form.reducer import Reducer
+from hloreduce.passes.form.sweeps import can_fold_once, folded_scan, may_skip_padding, swept
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.lower import guarded, lower_reduction
-from hloreduce.passes.to_xla.sweeps import double
 
 # Below this, n log n steps on whole tensors are as fast as XLA's own scan.
 _LONG_SCAN = 4096
@@ -54,29 +54,44 @@ class Window:
     def overlaps(self) -> bool:
         return any(axis.count > 1 and (axis.size - 1) * axis.dilation >= axis.stride for axis in self.axes)
 
+    @property
+    def shares_work(self) -> bool:
+        """Whether the windows are long, and overlap."""
+        return self.size > _FEW and self.overlaps
+
     def form(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, by the fastest way that the body allows where no kernel slides the windows."""
-        if self.is_running_product(reducer):
-            sizes = reducer.inputs[0].shape
-            stage = build_stage(rewriter, reducer, Box(sizes, (), reducer.inputs, View.row_major(sizes)), [0])
-            fold = Reduction(sizes, (), (replace(stage, order=Order.FOLD),), reducer.result_types, sweep=self.scan)
-            return barrier(rewriter, lower_reduction(rewriter, fold), "a cumulative product is a left fold")
-        is_small = self.size <= _FEW or not self.overlaps
-        captures = len(reducer.inputs) > len(reducer.result_types)
-        if is_small or captures or reducer.must_fold:
-            return self.reduction(rewriter, reducer)
-        if self.is_scan and self.size >= _LONG_SCAN and self.suits_xla(reducer):
+        if self.is_scan and self.size >= _LONG_SCAN and self.suits_xla(reducer) and not self.is_running_sum(reducer):
             return self.leave(rewriter, reducer, "XLA takes a long scan in linear time")
-        padded = [self.pad(rewriter, reducer, i) for i in range(len(reducer.inputs))]
-        entered = [reducer.enter(rewriter, i, value) for i, value in enumerate(padded)]
-        state = double(rewriter, reducer.combine, entered, self.axes)
-        return reducer.conclude(rewriter, barrier(rewriter, state, "overlapping windows share their partial results"))
+        shared = self._shared(rewriter, reducer) if self.shares_work or self.is_running_sum(reducer) else None
+        if shared is None:
+            return self.reduction(rewriter, reducer)
+        return barrier(rewriter, lower_reduction(rewriter, shared), "overlapping windows share their partial results")
+
+    def exact(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
+        """The results, from a normal form that `exact-sums` can take."""
+        shared = self._shared(rewriter, reducer) if self.shares_work and self.is_scan else None
+        return shared.build(rewriter) if shared else self.reduction(rewriter, reducer)
+
+    def _shared(self, rewriter: Rewriter, reducer: Reducer) -> Reduction | None:
+        """The windows as a sweep, unless each needs a fold of its own."""
+        reducer, scan = reducer.excusing_nans(), self.scan
+        if reducer.must_fold:
+            return folded_scan(reducer, scan) if scan and can_fold_once(reducer, scan) else None
+        if scan and may_skip_padding(reducer, scan):
+            return swept(rewriter, reducer, scan)
+        return swept(rewriter, *self.padded(rewriter, reducer))
+
+    def padded(self, builder: Builder, reducer: Reducer) -> tuple[Reducer, Windows]:
+        """The reducer with the padding stored in its inputs, and the windows over those."""
+        inputs = [self.pad(builder, reducer, i) for i in range(len(reducer.result_types))]
+        slides = (replace(axis, extent=n, base=1, low=0) for axis, n in zip(self.axes, inputs[0].shape, strict=True))
+        return replace(reducer, inputs=(*inputs, *reducer.inputs[len(inputs) :])), Windows(tuple(slides))
 
     def reduction(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, from the normal form: the windows are a view of the padded inputs."""
-        padded = [self.pad(rewriter, reducer, i) for i in range(len(reducer.result_types))]
-        box = self._box([*padded, *reducer.inputs[len(padded) :]])
-        return build_reduction(rewriter, reducer, box, range(len(padded)))
+        box = self._box(self.padded(rewriter, reducer)[0].inputs)
+        return build_reduction(rewriter, reducer, box, range(len(reducer.result_types)))
 
     def pad(self, builder: Builder, reducer: Reducer, position: int) -> Value:
         """An input with its init in the padding and the holes. XLA's own handling of holes is not to be trusted."""
@@ -90,14 +105,15 @@ class Window:
         sizes = tuple(each for axis in self.axes for each in (axis.count, axis.size))
         return Box(sizes, tuple(range(1, len(sizes), 2)), sources, View(0, strides))
 
-    def is_running_product(self, reducer: Reducer) -> bool:
-        """Whether this is a long cumulative product of floats, which must be a left fold."""
-        return self.is_scan and self.size > SHORT_WINDOW and reducer.is_product and reducer.starts_from_identity
+    def is_running_sum(self, reducer: Reducer) -> bool:
+        """Whether this is a long cumulative sum of floats, which could step down in XLA's own brackets."""
+        is_sum = monoid_name(reducer.combine) == "add" and rounds(reducer.combine.ops[0])
+        return is_sum and self.is_scan and self.size > SHORT_WINDOW
 
     def suits_xla(self, reducer: Reducer) -> bool:
         """Whether XLA's own op gives the right result: one simple body, no holes, and an init that never counts."""
         is_simple = reducer.starts_from_identity and all(axis.base == 1 for axis in self.axes)
-        return is_simple and not self.is_running_product(reducer)
+        return is_simple and not reducer.has_scaled_part(self.size)
 
     def leave(self, builder: Builder, reducer: Reducer, reason: str) -> Sequence[Value]:
         """The results, from XLA's own op."""
@@ -130,7 +146,7 @@ def leave_windows(module: Module) -> Module:
         if not window.overlaps or op.results[0].element.kind is Kind.QUANTIZED or not op.results[0].tensor.size:
             return None
         reducer = Reducer.of(op, rewriter, as_written=window.size <= SHORT_WINDOW)
-        if reducer is None or not window.suits_xla(reducer):
+        if reducer is None or not window.suits_xla(reducer) or window.is_running_sum(reducer):
             return None
         return window.leave(rewriter, reducer, "XLA exchanges the edges of overlapping windows between devices")
 

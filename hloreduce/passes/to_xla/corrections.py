@@ -1,12 +1,14 @@
-"""Other spellings for the elementwise ops that XLA gets wrong or lacks."""
+"""Other spellings for the ops that XLA gets wrong or lacks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from hloreduce.ir.indexing import POOLING, SCATTER
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.types import I8, Kind
+from hloreduce.passes.to_xla.scatters import avoid_faults, keep_promises
 
 _DIGIT_BITS = 5
 _BASE = 1 << _DIGIT_BITS
@@ -17,6 +19,8 @@ def correct_for_xla(module: Module) -> Module:
         result = _RULES[op.name][1](builder, *op.operands) if _is_suspect(op) else None
         return None if result is None else [result]
 
+    if any(op.name in (SCATTER, POOLING) for op in module.walk()):
+        module = rewrite(rewrite(module, keep_promises), avoid_faults)
     return rewrite(module, rule) if any(map(_is_suspect, module.walk())) else module
 
 

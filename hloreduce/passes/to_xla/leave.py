@@ -5,6 +5,7 @@ XLA then fuses the program as it does under `jax.jit`. What this pass does not m
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 from hloreduce.ir.attributes import Dense
@@ -64,6 +65,8 @@ def leave_as_written(module: Module, reasons: Mapping[Value, str], platform: str
 def _body(op: Op, reducer: Reducer, builder: Rewriter, used: Collection[Value]) -> Region | None:
     """A commutative body that gives the results of the `reduce`, however often its init is applied."""
     sizes, axes = op.operands[0].shape, sorted(op.attributes["dimensions"])
+    if reducer.has_scaled_part(math.prod(sizes[axis] for axis in axes)):
+        return None
     if reducer.starts_from_identity:
         is_sum = monoid_name(reducer.combine) == "add" and reducer.elements[0].kind is Kind.FLOAT
         return None if is_sum and _loses_init(op, builder) else reducer.combine
@@ -82,6 +85,8 @@ def _body(op: Op, reducer: Reducer, builder: Rewriter, used: Collection[Value]) 
 
 def _on_cpu(op: Op, reducer: Reducer, builder: Rewriter, body: Region) -> Region | None:
     """The body for a CPU, where `plain` has the faults of YNNPACK."""
+    if op.name == _WINDOW and Window.of(op).is_running_sum(reducer):
+        return None
     terms = op.operands[0]
     if len(op.results) > 1:  # along one axis, XLA runs it as a left fold
         return reducer.combine if len(op.attributes["dimensions"]) == 1 else body

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from hloreduce.ir.attributes import Dense
-from hloreduce.ir.builder import Builder, build_region, clone_region
+from hloreduce.ir.builder import Builder, build_region, clone_region, copy_region
 from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.nodes import Module, Region, Value
+from hloreduce.ir.parts import join_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import rewrite
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.ir.types import F64, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
+from hloreduce.library.combiners import Monoid
 from hloreduce.passes.encode import encode
 from hloreduce.passes.encode.order_keys import order_key
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.order_types import only_selects
 from hloreduce.passes.to_xla.plain import needs_no_guard, with_inits_inside
+from hloreduce.passes.to_xla.products import LONGEST_PLAIN_RUN, normalized, plain_monoids
+from hloreduce.passes.to_xla.scatters import keep_promises
 from hloreduce.passes.to_xla.sweeps import sweep_states
 from hloreduce.passes.to_xla.walks import lower_segments, lower_selection
 
@@ -30,7 +35,9 @@ _MOST_UNROLLED = 32
 
 
 def lower_to_xla(module: Module) -> Module:
-    return rewrite(module, lambda op, builder: lower_form(builder, form_of(op)) if op.name in FORMS else None)
+    return rewrite(
+        module, lambda op, builder: lower_form(builder, form_of(op)) if op.name in FORMS else keep_promises(op, builder)
+    )
 
 
 def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Sequence[Value]:
@@ -116,7 +123,9 @@ def _combine_all(builder: Builder, stage: Stage, points: Sequence[Value], axes: 
     state: dict[int, Value] = {}
     for part in stage.parts:
         values: Sequence[Value] = [points[i] for i in part.positions]
-        if (stage.order is Order.ANY or monoid_name(part.combine)) and not _mixes_precisions(values):
+        if monoids := plain_monoids(part.combine):
+            values = _multiply(builder, part.combine, monoids, values, axes)
+        elif (stage.order is Order.ANY or monoid_name(part.combine)) and not _mixes_precisions(values):
             values = _reduce(builder, part.combine, [stage.identity[i] for i in part.positions], values, axes)
         else:
             values = _pair_up(builder, part.combine, [_as_rows(builder, value, axes) for value in values])
@@ -127,12 +136,9 @@ def _combine_all(builder: Builder, stage: Stage, points: Sequence[Value], axes: 
 def _reduce_parts(builder: Builder, stage: Stage, points: Sequence[Value], axes: Sequence[int]) -> list[Value]:
     """What `_combine_all` gives, by one bare `stablehlo.reduce` for each part."""
     state: dict[int, Value] = {}
-    left = tuple(size for axis, size in enumerate(points[0].shape) if axis not in axes)
     for part in stage.parts:
-        operands = [points[i] for i in part.positions] + [builder.literal(stage.identity[i]) for i in part.positions]
-        types = [TensorType(left, points[i].element) for i in part.positions]
-        body = clone_region(part.combine, {})
-        results = builder.op("stablehlo.reduce", operands, types, {"dimensions": tuple(axes)}, [body])
+        identity, values = [stage.identity[i] for i in part.positions], [points[i] for i in part.positions]
+        results = _reduce_once(builder, part.combine, identity, values, axes)
         state.update(zip(part.positions, results, strict=True))
     return [state[i] for i in range(len(points))]
 
@@ -146,9 +152,41 @@ def _reduce(
     builder: Builder, combine: Region, identity: Sequence[Dense], values: Sequence[Value], axes: Sequence[int]
 ) -> Sequence[Value]:
     """`stablehlo.reduce` from the identity, which may count any number of times; in blocks if `combine` rounds."""
-    inits = [builder.literal(each) for each in identity]
     inexact = any(value.element.kind in Kind.FLOAT | Kind.COMPLEX for value in values)
-    rounds = inexact and not only_selects(combine)
+    most = _BLOCK if inexact and not only_selects(combine) else values[0].tensor.size
+    return _in_levels(builder, identity, values, axes, most, partial(_reduce_once, builder, guarded(combine), identity))
+
+
+def _multiply(
+    builder: Builder, combine: Region, plain: Sequence[Monoid], values: Sequence[Value], axes: Sequence[int]
+) -> Sequence[Value]:
+    """A scaled product, by a plain product and a sum over each block."""
+    whole = Monoid(combine, tuple(monoid.identity[0] for monoid in plain))
+    body = join_parts([monoid.combine for monoid in plain])
+
+    def level(values: Sequence[Value], axes: Sequence[int]) -> Sequence[Value]:
+        return _reduce_once(builder, body, whole.identity, normalized(builder, whole, values), axes)
+
+    return normalized(builder, whole, _in_levels(builder, whole.identity, values, axes, LONGEST_PLAIN_RUN, level))
+
+
+def _reduce_once(
+    builder: Builder, combine: Region, identity: Sequence[Dense], values: Sequence[Value], axes: Sequence[int]
+) -> Sequence[Value]:
+    left = tuple(size for axis, size in enumerate(values[0].shape) if axis not in axes)
+    types, operands = [TensorType(left, x.element) for x in values], [*values, *map(builder.literal, identity)]
+    return builder.op("stablehlo.reduce", operands, types, {"dimensions": tuple(axes)}, [copy_region(combine)])
+
+
+def _in_levels(
+    builder: Builder,
+    identity: Sequence[Dense],
+    values: Sequence[Value],
+    axes: Sequence[int],
+    most: int,
+    level: Callable[[Sequence[Value], Sequence[int]], Sequence[Value]],
+) -> Sequence[Value]:
+    """Reduce `axes` by as many calls of `level(values, axes)` as it takes, none over more than `most` points."""
     while True:
         shape, axes = _merge_neighbours(values[0].shape, axes)
         values = [builder.reshape(value, shape) for value in values]
@@ -156,28 +194,25 @@ def _reduce(
             return values
         now: Sequence[int] = axes
         later: Sequence[int] = ()
-        if rounds and math.prod(shape[axis] for axis in axes) > _BLOCK:
+        if math.prod(shape[axis] for axis in axes) > most:
             # Take the innermost reduced axis, or blocks of it: those elements are the nearest in memory.
             axis = axes[-1]
-            count, block = _blocks(shape[axis])
+            count, block = _blocks(shape[axis], most)
             high = [count * block - size if each == axis else 0 for each, size in enumerate(shape)]
-            padded = [pad(builder, x, init, [0] * len(shape), high) for x, init in zip(values, inits, strict=True)]
+            pairs = zip(values, map(builder.literal, identity), strict=True)
+            padded = [pad(builder, x, init, [0] * len(shape), high) for x, init in pairs]
             shape = [*shape[:axis], *([count] if count > 1 else []), block, *shape[axis + 1 :]]
             values = [builder.reshape(value, shape) for value in padded]
             now, later = ([axis + 1], axes) if count > 1 else ([axis], axes[:-1])
-        left = tuple(size for axis, size in enumerate(shape) if axis not in now)
-        types = [TensorType(left, value.element) for value in values]
-        values = builder.op(
-            "stablehlo.reduce", [*values, *inits], types, {"dimensions": tuple(now)}, [guarded(combine)]
-        )
+        values = level(values, now)
         if later:
             values = barrier(builder, values)  # or XLA joins the two levels again
         axes = later
 
 
-def _blocks(size: int) -> tuple[int, int]:
+def _blocks(size: int, most: int) -> tuple[int, int]:
     """How many blocks cover `size` elements, and their length: a divisor if there is a fair one, to save padding."""
-    block = next((n for n in range(_BLOCK, _BLOCK // 8, -1) if size % n == 0), _BLOCK) if size > _BLOCK else size
+    block = next((n for n in range(most, most // 8, -1) if size % n == 0), most) if size > most else size
     return -(-size // block), block
 
 

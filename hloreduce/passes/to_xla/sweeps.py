@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from hloreduce.ir.builder import Builder, build_region
+import numpy as np
+
+from hloreduce.ir.attributes import Attribute, Dense
+from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.nodes import Region, Value
+from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.sweeps import Scan, Slide
-from hloreduce.ir.tensors import barrier, pad, slice_axis, vectorize
+from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, pad, slice_axis, vectorize
 from hloreduce.ir.types import I32, I64, TensorType, scalar
+from hloreduce.library.combiners import Monoid
+from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.passes.to_xla.products import normalized, plain_monoids
 
 _MOST_UNROLLED = 32
+_SIMPLE_SCANS = "add", "or"  # the parts of sums, exact ones included
 
 
 def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequence[Value]:
@@ -20,11 +29,22 @@ def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequen
     slides, points = reduction.slides, vectorize(builder, stage.map, (), reduction.map_sizes)
     if stage.order is Order.FOLD and isinstance(reduction.sweep, Scan):
         return _fold(builder, stage, barrier(builder, points), reduction.sweep)  # XLA re-brackets constants
-    edges = [slide.low for slide in slides], [slide.high for slide in slides], [slide.base - 1 for slide in slides]
-    padded = [pad(builder, x, builder.literal(each), *edges) for x, each in zip(points, stage.identity, strict=True)]
     if stage.order is not Order.FOLD:
-        return barrier(builder, double(builder, stage.combine, padded, slides))
-    padded = barrier(builder, padded)
+        states: dict[int, Value] = {}
+        for part in stage.parts:
+            own: Sequence[Value] = [points[i] for i in part.positions]
+            identity = [stage.identity[i] for i in part.positions]
+            whole = Monoid(part.combine, tuple(identity))
+            monoids = [whole] if monoid_name(part.combine) in _SIMPLE_SCANS else plain_monoids(part.combine)
+            if isinstance(reduction.sweep, Scan) and monoids:
+                own = _Blocks(builder, whole, monoids, reduction.sweep).scan(own)
+            else:
+                own = _pad(builder, own, identity, slides)
+                for number in reversed(range(len(slides))):  # innermost first keeps a window in row-major order
+                    own = _double(builder, part.combine, own, number, slides[number])
+            states.update(zip(part.positions, own, strict=True))
+        return barrier(builder, [states[i] for i in sorted(states)])
+    padded = barrier(builder, _pad(builder, points, stage.identity, slides))
     state: Sequence[Value] = ()
     for corner in itertools.product(*(range(0, s.size * s.dilation, s.dilation) for s in slides)):
         ranges = [range(at, at + (s.count - 1) * s.stride + 1, s.stride) for at, s in zip(corner, slides, strict=True)]
@@ -33,11 +53,70 @@ def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequen
     return state
 
 
-def double(builder: Builder, combine: Region, states: Sequence[Value], slides: Sequence[Slide]) -> Sequence[Value]:
-    """The windows over states that are padded already. Innermost first keeps each window in row-major order."""
-    for number in reversed(range(len(slides))):
-        states = _double(builder, combine, states, number, slides[number])
-    return states
+def _pad(builder: Builder, points: Sequence[Value], identity: Sequence[Dense], slides: Sequence[Slide]) -> list[Value]:
+    edges = [slide.low for slide in slides], [slide.high for slide in slides], [slide.base - 1 for slide in slides]
+    return [pad(builder, x, builder.literal(each), *edges) for x, each in zip(points, identity, strict=True)]
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """A scan of a commutative monoid, in linear time: short folds over the points, then over their totals, and so on.
+
+    A point's state is `... + (second + first)`, with one term from each level. The last state of a block is then the
+    very start of the next, so a sum of terms that are not negative never steps down. The short folds take each position
+    of the state by its own op, from `plain`.
+    """
+
+    b: Builder
+    whole: Monoid
+    plain: Sequence[Monoid]
+    sweep: Scan
+
+    def scan(self, points: Sequence[Value]) -> Sequence[Value]:
+        return self._turned(*self._terms(self._turned(points), is_first=True))
+
+    def _turned(self, state: Sequence[Value]) -> Sequence[Value]:
+        if not self.sweep.reverse:
+            return state
+        return [self.b.op("stablehlo.reverse", [x], [x.type], {"dimensions": (self.sweep.axis,)})[0] for x in state]
+
+    def _terms(self, points: Sequence[Value], *, is_first: bool) -> list[Sequence[Value]]:
+        """The terms of each point, which leave out the point itself. On the first level: their sum, with the point."""
+        b, axis, shape = self.b, self.sweep.axis, points[0].shape
+        before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+        count = -(-size // SHORT_WINDOW)
+        if count == 1:
+            local = self._fold(points, axis)
+            return [local if is_first else self._pad(local, axis, 1, -1)]
+        padded, blocks = self._pad(points, axis, 0, -size % SHORT_WINDOW), (*before, count, SHORT_WINDOW, *after)
+        local = self._fold([b.reshape(x, blocks) for x in padded], axis + 1)
+        last = [slice_axis(b, x, axis + 1, range(SHORT_WINDOW - 1, SHORT_WINDOW)) for x in local]
+        others = [each for each in range(len(blocks)) if each != axis + 1]
+        terms = [local if is_first else self._pad(local, axis + 1, 1, -1)]
+        for upper in self._terms([b.reshape(x, (*before, count, *after)) for x in last], is_first=False):
+            spread = [b.broadcast(x, blocks, others) for x in barrier(b, upper)]
+            terms = [vectorize(b, self.whole.combine, [*spread, *terms[0]], blocks)] if is_first else [*terms, spread]
+        return [[slice_axis(b, b.reshape(x, padded[0].shape), axis, range(size)) for x in term] for term in terms]
+
+    def _fold(self, state: Sequence[Value], axis: int) -> Sequence[Value]:
+        b, shape = self.b, state[0].shape
+        window = tuple(size if each == axis else 1 for each, size in enumerate(shape))
+        padding = Dense.of(np.array([(size - 1, 0) for size in window]), I64)
+        attributes: dict[str, Attribute] = {"window_dimensions": window, "padding": padding, LEFT_TO_XLA: ""}
+        folds: list[Value] = []
+        for x, monoid in zip(self._normalized(state), self.plain, strict=True):
+            operands, body = [x, b.literal(*monoid.identity)], copy_region(monoid.combine)
+            folds += b.op("stablehlo.reduce_window", operands, [x.type], attributes, [body])
+        return self._normalized(folds)
+
+    def _normalized(self, state: Sequence[Value]) -> Sequence[Value]:
+        return normalized(self.b, self.whole, state) if len(state) > 1 else state
+
+    def _pad(self, state: Sequence[Value], axis: int, low: int, high: int) -> Sequence[Value]:
+        edges = [[edge * (each == axis) for each in range(state[0].tensor.rank)] for edge in (low, high)]
+        return [
+            pad(self.b, x, self.b.literal(each), *edges) for x, each in zip(state, self.whole.identity, strict=True)
+        ]
 
 
 def _double(builder: Builder, body: Region, runs: Sequence[Value], number: int, axis: Slide) -> Sequence[Value]:

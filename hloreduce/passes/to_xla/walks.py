@@ -2,46 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from hloreduce.ir.builder import Builder, clone_region
-from hloreduce.ir.diagnostics import Error
-from hloreduce.ir.indexing import SCATTER
+from hloreduce.ir.attributes import Attribute
+from hloreduce.ir.builder import Builder, build_region, copy_region
+from hloreduce.ir.indexing import GATHER, SCATTER
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.records import ScatterDimensionNumbers
+from hloreduce.ir.reduction import Stage
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
-from hloreduce.ir.tensors import vectorize
-from hloreduce.ir.types import I64
+from hloreduce.ir.tensors import LEFT_TO_XLA, vectorize
+from hloreduce.ir.types import I32, I64, TensorType, scalar
+from hloreduce.library.combiners import simple_monoid
 from hloreduce.library.sorting import sort_rows, take_from_rows
 
+# Indices of the shape [batch, updates] take updates of the shape [batch, updates, row] to [batch, segment, row].
+_ROWS = ScatterDimensionNumbers(
+    update_window_dims=(2,),
+    inserted_window_dims=(1,),
+    input_batching_dims=(0,),
+    scatter_indices_batching_dims=(0,),
+    scatter_dims_to_operand_dims=(1,),
+    index_vector_dim=2,
+)
+_BY_ROWS = {"scatter_dimension_numbers": _ROWS}
+_SMALL_TABLE = 1 << 12
 
-def lower_segments(builder: Builder, segments: Segments) -> Sequence[Value]:
+
+def is_sparse(batch: int, updates: int, count: int, width: int) -> bool:
+    """Whether so few segments can have an update that a state for each would cost more than finding those."""
+    return count >= (2 if width >= 8 else 16) * updates and batch * count * width > _SMALL_TABLE
+
+
+def lower_segments(b: Builder, segments: Segments) -> Sequence[Value]:
     """A scatter into the identity for each part of the state. The states keep their types, but meet in XLA's order."""
     (batch, updates, width), stage, sizes = segments.extents, segments.stage, segments.sizes
-    shape, before_row = (batch, segments.count, width), segments.groups[2].start
-    (segment,) = vectorize(builder, segments.segment, (), [*sizes[:before_row], *[1] * (len(sizes) - before_row)])
-    indices = builder.reshape(builder.convert(segment, I64), (batch, updates, 1))
-    terms = [builder.reshape(term, (batch, updates, width)) for term in vectorize(builder, stage.map, (), sizes)]
-    numbers = ScatterDimensionNumbers(
-        update_window_dims=(2,),
-        inserted_window_dims=(1,),
-        input_batching_dims=(0,),
-        scatter_indices_batching_dims=(0,),
-        scatter_dims_to_operand_dims=(1,),
-        index_vector_dim=2,
-    )
-    state: dict[int, Value] = {}
+    count, before_row = segments.count, segments.groups[2].start
+    (segment,) = vectorize(b, segments.segment, (), [*sizes[:before_row], *[1] * (len(sizes) - before_row)])
+    indices = b.reshape(b.convert(segment, I32 if segment.element == I32 else I64), (batch, updates))
+    terms = [b.reshape(term, (batch, updates, width)) for term in vectorize(b, stage.map, (), sizes)]
+    operand = b.reshape(segments.operand, (batch, count, width))
+    if not is_sparse(batch, updates, count, width):
+        states = scatter_states(b, stage, operand.shape, indices, terms, _BY_ROWS)
+        return [b.reshape(vectorize(b, stage.finish, [*states, operand], operand.shape)[0], segments.operand.shape)]
+    # The first update of each segment holds its state, and writes its row.
+    numbers = b.iota(TensorType(indices.shape, I32), 1)
+    firsts = _firsts(b, indices, numbers, count)
+    states = scatter_states(b, stage, terms[0].shape, firsts, terms, _BY_ROWS)
+    (rows,) = vectorize(b, stage.finish, [*states, _rows_of(b, operand, indices)], terms[0].shape)
+    places = b.select(b.compare("EQ", firsts, numbers), indices, -1)
+    body = build_region([scalar(operand.element)] * 2, lambda _, old, new: [new])
+    (result,) = b.op(SCATTER, [operand, places, rows], [operand.type], _BY_ROWS, [body])
+    return [b.reshape(result, segments.operand.shape)]
+
+
+def scatter_states(
+    b: Builder,
+    stage: Stage,
+    shape: tuple[int, ...],
+    indices: Value,
+    terms: Sequence[Value],
+    attributes: Mapping[str, Attribute],
+) -> list[Value]:
+    """Tensors of `shape` that hold the identity, after a scatter with these attributes has combined `terms` in."""
+    states: dict[int, Value] = {}
     for part in stage.parts:
-        if len(part.positions) > 1:
-            raise Error("XLA for a CPU has no scatter whose body couples several values", builder.location)
-        (position,) = part.positions
-        start = builder.broadcast(builder.literal(stage.identity[position]), shape)
-        attributes = {"scatter_dimension_numbers": numbers}
-        operands, body = [start, indices, terms[position]], clone_region(part.combine, {})
-        (state[position],) = builder.op(SCATTER, operands, [start.type], attributes, [body])
-    arguments = [*(state[position] for position in sorted(state)), builder.reshape(segments.operand, shape)]
-    return [builder.reshape(vectorize(builder, stage.finish, arguments, shape)[0], segments.operand.shape)]
+        starts = [b.broadcast(b.literal(stage.identity[i]), shape) for i in part.positions]
+        operands = [*starts, indices, *(terms[i] for i in part.positions)]
+        results = b.op(SCATTER, operands, [x.type for x in starts], attributes, [copy_region(part.combine)])
+        states.update(zip(part.positions, results, strict=True))
+    return [states[i] for i in sorted(states)]
+
+
+def _firsts(b: Builder, indices: Value, numbers: Value, count: int) -> Value:
+    """For each update, the number of the first one with its index. That of an update which is dropped holds no row."""
+    (batch, updates), least = indices.shape, simple_monoid("minimum", I32)
+    if updates * updates <= count:  # comparing all pairs is then quicker than filling a table
+        pairs = batch, updates, updates
+        same = b.compare("EQ", *(b.broadcast(indices, pairs, (0, axis)) for axis in (1, 2)))
+        operands = b.select(same, b.iota(TensorType(pairs, I32), 2), updates), b.literal(*least.identity)
+        attributes: dict[str, Attribute] = {"dimensions": (2,), LEFT_TO_XLA: ""}
+        return b.op("stablehlo.reduce", operands, [numbers.type], attributes, [least.combine])[0]
+    empty, column = b.broadcast(b.literal(*least.identity), (batch, count, 1)), b.reshape(numbers, (batch, updates, 1))
+    (table,) = b.op(SCATTER, [empty, indices, column], [empty.type], _BY_ROWS, [least.combine])
+    exists = b.apply("and", b.compare("GE", indices, 0), b.compare("LT", indices, count))
+    return b.select(exists, b.reshape(_rows_of(b, table, indices), indices.shape), -1)
+
+
+def _rows_of(b: Builder, table: Value, indices: Value) -> Value:
+    width = table.shape[2]
+    attributes: dict[str, Attribute] = {"dimension_numbers": _ROWS.as_gather, "slice_sizes": (1, 1, width)}
+    return b.op(GATHER, [table, indices], [TensorType((*indices.shape, width), table.element)], attributes)[0]
 
 
 def lower_selection(builder: Builder, selection: Selection) -> Sequence[Value]:
