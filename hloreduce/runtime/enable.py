@@ -50,7 +50,7 @@ def enable(*, exact: bool = False, explain: bool = False) -> contextlib.Abstract
     its reductions run. It lasts until `disable` or, in a `with` statement, until that ends. Where calls overlap, an
     option holds while any of them asks for it.
     """
-    jax = load_jax()
+    load_jax()
     from hloreduce.runtime.jax import ahead_of_time, hook, internals
 
     if problem := internals.problem():
@@ -59,10 +59,8 @@ def enable(*, exact: bool = False, explain: bool = False) -> contextlib.Abstract
         return contextlib.nullcontext()
     options = _Options(bool(exact), bool(explain))
     with mode.lock:
-        if mode.context is None:
-            internals.wrap_compile(hook.compile_program)
-            ahead_of_time.keep_sources()
-            mode.context = jax.make_user_context(mode.Mode())
+        hook.install()
+        ahead_of_time.keep_sources()
         if exact:
             ahead_of_time.follow_the_mode()
         _standing[options] += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from typing import Any, NamedTuple
 
@@ -30,9 +31,13 @@ def current() -> Mode:
 def switch(enabled: bool, exact: bool, explain: bool) -> None:
     global _ended_by
     with lock:
-        if current().exact and not exact:
+        if context.get_global().exact and not exact:
             _ended_by = threading.get_ident()
         context.set_global(Mode(enabled, exact, explain, _epoch if exact else 0))
+
+
+def exact_in_this_thread() -> contextlib.AbstractContextManager[Any]:
+    return context(current()._replace(enabled=True, exact=True, epoch=_epoch))  # type: ignore[no-any-return]
 
 
 def for_compiling() -> Mode:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from jaxlib.mlir import ir
 
 from hloreduce.ir.diagnostics import Error, format_diagnostic, warn
@@ -14,12 +15,20 @@ from hloreduce.passes.form.exact_spellings import ADDITIONS, ALL_REDUCE, HIDDEN_
 from hloreduce.placement import Target
 from hloreduce.placement.costs import REDUCTIONS
 from hloreduce.runtime import mode
-from hloreduce.runtime.jax import embed, reading, rewriting
+from hloreduce.runtime.jax import embed, internals, reading, rewriting
 
 #: Ends the name of each program that is compiled under `exact=True`, so that a saved executable shows it.
 EXACT_SUFFIX = ".hloreduce.exact"
 
 _SUMS = (*REDUCTIONS, SCATTER, ALL_REDUCE, REDUCE_SCATTER, *HIDDEN_SUMS)
+
+
+def install() -> None:
+    """Have JAX show us each program, and key its caches by the mode."""
+    with mode.lock:
+        if mode.context is None:
+            internals.wrap_compile(compile_program)
+            mode.context = jax.make_user_context(mode.Mode())
 
 
 def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, devices: int) -> Any:

@@ -6,6 +6,7 @@ Only its lowering differs: JAX lowers it into a module of its own, which we rewr
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 from collections.abc import Callable
@@ -35,11 +36,15 @@ def mark(fn: Callable[..., Any], backend: str, exact: bool, **statics: Any) -> C
 
     @functools.wraps(fn, updated=())
     def named(*args: Any, **kwargs: Any) -> Any:
-        return fn(*args, **kwargs)
+        # What `fn` computes at once as it is traced, such as `reduce` of a NumPy array, must be exact too.
+        with mode.exact_in_this_thread() if exact else contextlib.nullcontext():
+            return fn(*args, **kwargs)
 
     if problem := internals.problem():
         _refuse_exact(problem, exact)
         return named
+    if exact:
+        hook.install()
     named.__name__ = _NAMES[backend, exact]
     nested = jax.jit(named, **statics)
 

@@ -184,3 +184,14 @@ def test_a_backward_pass_under_disable_jit():
         assert jax.vjp(spread, 1.0)[1](jnp.asarray(X))[0] == 1
         assert jax.grad(hloreduce.jit(lambda y: (y * X).sum(), exact=True))(1.0) == 1
         assert jax.linearize(hloreduce.jit(jnp.sum, exact=True), X)[1](X) == 1
+
+
+def test_what_is_computed_while_tracing():
+    @jax.jit
+    def constants():
+        with jax.ensure_compile_time_eval():
+            return jnp.sum(X), hloreduce.reduce(X, "sum")
+
+    assert constants() == (0, 0)
+    assert hloreduce.jit(constants, exact=True)() == (1, 1)
+    assert constants() == (0, 0)
