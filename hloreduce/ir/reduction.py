@@ -30,7 +30,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from hloreduce.ir.attributes import ArrayAttr, Attribute, Dense
+from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense
 from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
@@ -116,7 +116,7 @@ class Reduction:
         }
         attributes |= {"subnormals": self.subnormals} if self.subnormals else {}
         attributes |= self.sweep.attributes if self.sweep else {}
-        return builder.op(REDUCTION, (), self.result_types, attributes, self.regions)
+        return builder.op(REDUCTION, (), self.result_types, Attributes(attributes), self.regions)
 
     @property
     def regions(self) -> tuple[Region, ...]:

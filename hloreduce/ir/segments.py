@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from hloreduce.ir.attributes import ArrayAttr, Attribute
+from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Stage
@@ -52,7 +52,7 @@ class Segments:
         attributes: dict[str, Attribute] = {"sizes": self.sizes, "dimensions": self.dimensions}
         attributes["identity"] = ArrayAttr(self.stage.identity)
         attributes |= {"subnormals": self.subnormals} if self.subnormals else {}
-        return builder.op(SEGMENTS, [self.operand], self.result_types, attributes, self.regions)
+        return builder.op(SEGMENTS, [self.operand], self.result_types, Attributes(attributes), self.regions)
 
     @property
     def regions(self) -> tuple[Region, ...]:

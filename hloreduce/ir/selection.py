@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from hloreduce.ir.attributes import Attribute
+from hloreduce.ir.attributes import Attribute, Attributes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.types import TensorType
@@ -45,7 +45,9 @@ class Selection:
     def build(self, builder: Builder) -> tuple[Value, ...]:
         attributes: dict[str, Attribute] = {"sizes": self.sizes, "reverse": self.reverse}
         attributes |= {"subnormals": self.subnormals} if self.subnormals else {}
-        return builder.op(SELECTION, filter(None, [self.ranks]), self.result_types, attributes, self.regions)
+        return builder.op(
+            SELECTION, filter(None, [self.ranks]), self.result_types, Attributes(attributes), self.regions
+        )
 
     @property
     def regions(self) -> tuple[Region, ...]:

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from hloreduce.ir.attributes import Attribute
+from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.builder import Builder, copy_region
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.rewrite import rewrite_region
-from hloreduce.ir.types import ElementType, scalar
+from hloreduce.ir.types import I64, ElementType, scalar
 
 LOAD = "hloreduce.load"
 INDEX = "hloreduce.index"
@@ -62,8 +62,8 @@ class View:
         """What the `load` or `index` op would give through this view."""
         return self.load(builder, op.operands[0]) if op.name == LOAD else self.index(builder, op.result.element)
 
-    def _attributes(self) -> dict[str, Attribute]:
-        return {"offset": self.offset, "strides": self.strides}
+    def _attributes(self) -> Attributes:
+        return Attributes({"offset": self.offset, "strides": self.strides})
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,13 @@ class Split:
     """A view would stay linear if the box had these finer sizes."""
 
     sizes: tuple[int, ...]
+
+
+def size_value(builder: Builder, size: int, element: ElementType, rank: int) -> Value:
+    """A size as a scalar, in a region over a box of that `rank`. One that is given at the call can be no constant."""
+    if isinstance(size, int):
+        return builder.constant(size, element)
+    return builder.convert(View(size, (0,) * rank).index(builder, I64), element)
 
 
 def rewrite_views(region: Region, rule: Callable[[Op, View, Builder], Value]) -> Region:

@@ -14,6 +14,7 @@ from hloreduce.codegen.cpu.plan.build import plan_form, plan_program
 from hloreduce.codegen.cpu.plan.emit import plan_llvm
 from hloreduce.codegen.cpu.plan.forms import op_refusal, tuned
 from hloreduce.codegen.cpu.plan.model import Plan
+from hloreduce.codegen.cpu.plan.sized import SizedPlan, Sizing, sized_plan
 from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import Form
@@ -23,6 +24,8 @@ __all__ = [
     "Cpu",
     "Kernel",
     "Plan",
+    "SizedPlan",
+    "Sizing",
     "choose_schedule",
     "compile_kernel",
     "describe",
@@ -34,6 +37,7 @@ __all__ = [
     "plan_llvm",
     "plan_program",
     "refusal",
+    "sized_plan",
     "tuned",
 ]
 

@@ -10,7 +10,9 @@ import itertools
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
+
+from hloreduce.codegen.sizes import Size, known, least, settled
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
@@ -59,7 +61,7 @@ class Var(NamedTuple):
 
 I32, I64, POINTER, VOID = Type("i32"), Type("i64"), Type("ptr"), Type("void")
 
-#: An i64 that may be known while emitting.
+#: An i64 that may be known while emitting, or as a `Size` before the call.
 Index: TypeAlias = int | Var
 Vars: TypeAlias = Sequence[Var]
 
@@ -86,7 +88,23 @@ def _integer(type_: Type, value: int) -> str:
 
 
 def as_var(index: Index) -> Var:
-    return constant(I64, index) if isinstance(index, int) else index
+    """A function that uses a `Size` must start with `load_sizes`."""
+    index = settled(index)
+    if isinstance(index, Size):
+        return _size(index.trace.slots.setdefault(index, len(index.trace.slots)))
+    return index if isinstance(index, Var) else constant(I64, index)
+
+
+def _size(slot: int) -> Var:
+    return Var(I64, f"%size{slot}")
+
+
+def load_sizes(array: Var, count: int) -> str:
+    """Instructions that define every size. LLVM drops those that nothing reads."""
+    return "".join(
+        f"  %slot{slot} = getelementptr i64, {array}, i64 {slot}\n  {_size(slot).text} = load i64, ptr %slot{slot}\n"
+        for slot in range(count)
+    )
 
 
 @dataclass
@@ -117,7 +135,8 @@ class Code:
         self._numbers = itertools.count()
 
     def text(self) -> str:
-        return "entry:\n" + "\n".join(self._scopes[0].lines)
+        """The instructions, which must follow the label `entry`."""
+        return "\n".join(self._scopes[0].lines)
 
     def pure(self, type_: Type, instruction: str, *operands: Var) -> Var:
         """An instruction whose value depends on `operands` alone."""
@@ -158,27 +177,48 @@ class Code:
         inner, symbol = Code(self.declarations, self.traits), f"@{name}.{operand.type.suffix}"
         result = body(inner, Var(operand.type, "%x"))
         head = f"define internal {result.type} {symbol}({operand.type} %x) nounwind"
-        self.declarations.add(f"{head} {{\n{inner.text()}\n  ret {result}\n}}")
+        self.declarations.add(f"{head} {{\nentry:\n{inner.text()}\n  ret {result}\n}}")
         return self.pure(result.type, f"call {result.type} {symbol}({operand})", operand)
 
     def intrinsic(self, name: str, first: Var, *rest: Var | float) -> Var:
         """`llvm.<name>`, overloaded on the type of `first`, which is also the result's."""
-        return self.call(first.type, f"llvm.{name}.{first.type.suffix}", first, *(_like(first, each) for each in rest))
+        return self.call(
+            first.type, f"llvm.{name}.{first.type.suffix}", first, *(self._like(first, each) for each in rest)
+        )
 
     def binary(self, opcode: str, left: Var, right: Var | float) -> Var:
-        right = _like(left, right)
+        right = self._like(left, right)
         return self.pure(left.type, f"{opcode} {left}, {right.text}", left, right)
 
     def compare(self, predicate: str, left: Var, right: Var | float) -> Var:
-        right = _like(left, right)
+        right = self._like(left, right)
         opcode = "fcmp" if left.type.is_float else "icmp"
         return self.pure(left.type.of("i1"), f"{opcode} {predicate} {left}, {right.text}", left, right)
 
     def select(self, condition: Var, on_true: Var | float, on_false: Var) -> Var:
-        on_true = _like(on_false, on_true)
+        on_true = self._like(on_false, on_true)
         if condition in (constant(condition.type, 0), constant(condition.type, 1)):
             return on_true if condition == constant(condition.type, 1) else on_false
         return self.pure(on_true.type, f"select {condition}, {on_true}, {on_false}", condition, on_true, on_false)
+
+    def _like(self, model: Var, value: Var | float) -> Var:
+        if isinstance(settled(value), Size):
+            scalar = self.resize(as_var(cast(int, value)), model.type.scalar)
+            return self.splat(scalar, model.type.lanes) if model.type.lanes else scalar
+        return value if isinstance(value, Var) else constant(model.type, value)
+
+    def integers(self, scalar: str, values: Sequence[int]) -> Var:
+        """A `vector` some of whose lanes may be sizes."""
+        result = vector(scalar, (known(value) or 0 for value in values))
+        for lane in (lane for lane, value in enumerate(values) if known(value) is None):
+            item = self.resize(as_var(values[lane]), scalar)
+            result = self.pure(result.type, f"insertelement {result}, {item}, i32 {lane}", result, item)
+        return result
+
+    def lanes_below(self, limit: Index, lanes: int, first: int = 0) -> Var:
+        """A mask of the lanes whose number, counted from `first`, is less than a small `limit`."""
+        limits = self.splat(self.resize(as_var(limit), "i32"), lanes)
+        return self.compare("slt", vector("i32", range(first, first + lanes)), limits)
 
     def any_lane(self, condition: Var) -> Var:
         return self.call(Type("i1"), f"llvm.vector.reduce.or.{condition.type.suffix}", condition)
@@ -218,29 +258,33 @@ class Code:
         return self.pure(Type(value.type.scalar), f"extractelement {value}, i32 0", value)
 
     def offset(self, pointer: Var, scalar: str, index: Index) -> Var:
-        if index == 0:
+        if known(index) == 0:
             return pointer
         return self.pure(POINTER, f"getelementptr {scalar}, {pointer}, {as_var(index)}", pointer, as_var(index))
 
     def add(self, left: Index, right: Index) -> Index:
-        if isinstance(left, int):
-            return left + right if isinstance(right, int) else self.add(right, left)
-        return left if right == 0 else self.binary("add", left, right)
+        if not isinstance(left, Var):
+            return self.add(right, left) if isinstance(right, Var) else left + right
+        return left if known(right) == 0 else self.binary("add", left, right)
 
     def times(self, index: Index, factor: int) -> Index:
-        if isinstance(index, int):
+        if not isinstance(index, Var):
             return index * factor
-        return 0 if factor == 0 else index if factor == 1 else self.binary("mul", index, factor)
+        return 0 if known(factor) == 0 else index if known(factor) == 1 else self.binary("mul", index, factor)
+
+    def divide(self, index: Index, divisor: int) -> Index:
+        """Rounded down. Neither is negative."""
+        return self.binary("udiv", index, divisor) if isinstance(index, Var) else index // divisor
 
     def at_most(self, index: Index, limit: int) -> Index:
-        return min(index, limit) if isinstance(index, int) else self.intrinsic("umin", index, limit)
+        return self.intrinsic("umin", index, limit) if isinstance(index, Var) else least(index, limit)
 
     def digits(self, index: Index, sizes: Sequence[int]) -> list[Index]:
         """The coordinates of point number `index` of a row-major box."""
         digits: list[Index] = []
         for place in reversed(range(len(sizes))):
             size = sizes[place]
-            if size == 1 or isinstance(index, int):
+            if size == 1 or not isinstance(index, Var):
                 digits.append(0 if isinstance(index, Var) else index % size)
                 index = index if isinstance(index, Var) else index // size
             elif all(outer == 1 for outer in sizes[:place]):
@@ -293,7 +337,7 @@ class Code:
 
     def fold(self, start: Index, stop: Index, values: Vars, body: Callable[[Index, Vars], Vars]) -> Vars:
         """`values = body(i, values)` for each `i` of a range that is not empty."""
-        if isinstance(start, int) and stop == start + 1:
+        if isinstance(start, int) and known(stop) == start + 1:
             return body(start, values)
 
         def iteration(current: Vars) -> tuple[Vars, Var]:
@@ -329,10 +373,6 @@ class Code:
             return nothing
 
         self.fold(start, stop, [], iteration)
-
-
-def _like(model: Var, value: Var | float) -> Var:
-    return value if isinstance(value, Var) else constant(model.type, value)
 
 
 def _line(result: Var, instruction: str) -> str:

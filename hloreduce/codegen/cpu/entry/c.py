@@ -93,7 +93,7 @@ void {self.symbol}(
         code.effect(VOID, f"call void @plan.run({buffers}, ptr null, {scratch}, ptr @no.pool)")
         parameters = ", ".join(map(str, [*pointers, SCRATCH]))
         entries = (
-            f"define void @{symbol}({parameters}) nounwind {{\n{code.text()}\n  ret void\n}}"
+            f"define void @{symbol}({parameters}) nounwind {{\nentry:\n{code.text()}\n  ret void\n}}"
             for symbol in (self.symbol, self._checked_symbol)
         )
         text = "\n".join([alone_llvm(cpu.architecture), plan_llvm(self.plan, "plan.run"), *entries])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hloreduce.codegen.cpu.plan.model import Buffer, Plan
 from hloreduce.codegen.cpu.vectors.measures import LINE_BYTES
 from hloreduce.codegen.cpu.walks.walk import BUFFERS, PARAMETERS, SCRATCH, SIZES
-from hloreduce.codegen.llvm.code import POINTER, VOID, Code, Var, Vars, as_var
+from hloreduce.codegen.llvm.code import POINTER, VOID, Code, Var, Vars, as_var, load_sizes
 
 _POOL = Var(POINTER, "%pool")
 
@@ -33,15 +33,18 @@ def plan_llvm(plan: Plan, name: str = "run") -> str:
             counts = phase.units, phase.grain, step.work.local_bytes, int(step.form.subnormals == "flush")
             code.store_words(record, [function, buffers, SIZES, scratch, *map(as_var, counts)])
             code.effect(VOID, f"call void {launch.text}({_POOL}, {record}, {local})")
-    parts = [_function(symbol, PARAMETERS, body) for body, symbol in functions.items()]
-    parts.append(_function(f"@{name}", (BUFFERS, SIZES, SCRATCH, _POOL), code.text()))
+    start = load_sizes(SIZES, len(plan.trace.slots)) if plan.trace else ""
+    parts = [_function(symbol, PARAMETERS, start + body) for body, symbol in functions.items()]
+    parts.append(_function(f"@{name}", (BUFFERS, SIZES, SCRATCH, _POOL), start + code.text()))
     parts += [_constant(address(buffer), buffer.data) for buffer in plan.own_buffers if buffer.kind == "constant"]
     parts += sorted(frozenset[str]().union(*(step.work.declarations for step in plan.steps)))
     return "\n\n".join(parts) + "\n"
 
 
 def _function(symbol: str, parameters: Vars, body: str) -> str:
-    return f"define internal void {symbol}({', '.join(map(str, parameters))}) nounwind {{\n{body}\n  ret void\n}}"
+    return (
+        f"define internal void {symbol}({', '.join(map(str, parameters))}) nounwind {{\nentry:\n{body}\n  ret void\n}}"
+    )
 
 
 def _constant(address: Var, data: bytes) -> str:

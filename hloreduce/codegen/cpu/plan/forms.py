@@ -9,6 +9,7 @@ from dataclasses import replace
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.codegen.cpu.walks.walk import refusal
+from hloreduce.codegen.sizes import known
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.layouts import layout_of
@@ -83,8 +84,11 @@ def as_forms(body: Region) -> Region:
 
 def _is_data(op: Op) -> bool:
     """Whether it is a constant that the object file should hold whole."""
-    is_large = op.result.tensor.nbytes > _MOST_SPLAT_BYTES and op.result.element in KERNEL_TYPES
-    return op.name == "stablehlo.constant" and not (is_large and op.attributes["value"].is_splat)
+    if op.name != "stablehlo.constant":
+        return False
+    nbytes = known(op.result.tensor.nbytes)
+    is_large = nbytes is None or nbytes > _MOST_SPLAT_BYTES
+    return not (is_large and op.attributes["value"].is_splat and op.result.element in KERNEL_TYPES)
 
 
 def _join_outermost(op: Op, builder: Rewriter) -> Sequence[Value] | None:

@@ -8,6 +8,7 @@ from typing import Literal
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.measures import in_lines
 from hloreduce.codegen.cpu.walks.walk import Work
+from hloreduce.codegen.sizes import Trace, greatest, least
 from hloreduce.ir.forms import Form
 from hloreduce.ir.types import TensorType
 
@@ -56,6 +57,7 @@ class Plan:
     results: tuple[Buffer, ...] = ()
     steps: tuple[Step, ...] = ()
     temporary_bytes: int = 0
+    trace: Trace | None = None  # if some of its sizes are given at the call
 
     @property
     def own_buffers(self) -> list[Buffer]:
@@ -70,7 +72,7 @@ class Plan:
     def scratch_bytes(self) -> int:
         """From the border of a cache line on."""
         needs = (self.local_offset(step) + step.work.local_bytes for step in self.steps)
-        return min(max(needs, default=0), _MOST_BYTES)
+        return least(greatest(0, *needs), _MOST_BYTES)
 
     def __str__(self) -> str:
         lines = [

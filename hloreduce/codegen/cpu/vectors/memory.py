@@ -1,4 +1,4 @@
-"""Moving vectors whose lanes lie at any fixed offsets from one address."""
+"""Moving vectors whose lanes lie at any offsets from one address."""
 
 from __future__ import annotations
 
@@ -16,17 +16,21 @@ from hloreduce.ir.types import I1, ElementType
 Offsets: TypeAlias = Sequence[int | None]
 
 
-_MOST_PIECES = 12  # a vector spread over more loads than this is gathered
+MOST_PIECES = 12  # a vector spread over more loads than this is gathered
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Elements at `pointer`. Loads from `constant` memory are shared, and hoisted out of loops."""
+    """Elements at `pointer`. Loads from `constant` memory are shared, and hoisted out of loops.
+
+    With a `mask`, only its lanes of a vector are read or written, and the others need not exist.
+    """
 
     code: Code
     pointer: Var
     element: ElementType
     constant: bool = False
+    mask: Var | None = None
 
     @property
     def scalar(self) -> str:
@@ -34,6 +38,9 @@ class Memory:
 
     def at(self, index: Index) -> Memory:
         return replace(self, pointer=self._address(index))
+
+    def only(self, mask: Var | None) -> Memory:
+        return replace(self, mask=mask)
 
     def load(self, offsets: Offsets, span: range | None = None) -> Var:
         """One vector. Loads that cut the same `span`, all of which may be read, share their pieces."""
@@ -48,7 +55,7 @@ class Memory:
         addresses = code.pure(
             type_.of("ptr"), f"getelementptr {self.scalar}, {self.pointer}, {indices}", self.pointer, indices
         )
-        operands = addresses, constant(type_.of("i1"), 1), constant(type_, 0)
+        operands = addresses, self.mask or constant(type_.of("i1"), 1), constant(type_, 0)
         value = code.call(type_, f"llvm.masked.gather.{type_.suffix}.v{type_.lanes}p0", *operands, pure=self.constant)
         return code.compare("ne", value, 0) if self.element == I1 else value
 
@@ -56,11 +63,11 @@ class Memory:
         code = self.code
         value = code.cast("zext", value, "i8") if self.element == I1 else value
         used = [offset for offset in offsets if offset is not None]
-        mask = vector("i1", (offset is not None for offset in offsets))
-        if list(offsets[: len(used)]) != list(range(used[0], used[0] + len(used))):
+        mask = self._mask(offsets)
+        if not _are_fixed(offsets) or list(offsets[: len(used)]) != list(range(used[0], used[0] + len(used))):
             name = f"llvm.masked.scatter.{value.type.suffix}.v{len(offsets)}p0"
             code.call(VOID, name, value, self._addresses(offsets), mask, pure=False)
-        elif code.traits.mask_registers and len(used).bit_count() > 1:
+        elif self.mask or (code.traits.mask_registers and len(used).bit_count() > 1):
             name = f"llvm.masked.store.{value.type.suffix}.p0"
             code.call(VOID, name, value, self._address(used[0]), mask, pure=False)
         else:
@@ -92,10 +99,16 @@ class Memory:
         code, lanes = self.code, len(offsets)
         type_ = Type(self.scalar, lanes)
         used = {lane: offset for lane, offset in enumerate(offsets) if offset is not None}
+        if not _are_fixed(offsets):
+            return self._gather(offsets)
         low, high = min(used.values()), max(used.values())
         span = span or range(low, high + 1)
         if low == high:
             return code.splat(self._read(Type(self.scalar), low), lanes)
+        if self.mask and list(offsets) == list(range(low, low + lanes)):
+            return self._read_masked(type_, low, self.mask)
+        if self.mask:
+            return self._gather(offsets)
         first = low - min(used)
         if all(offset == first + lane for lane, offset in used.items()) and first in span and first + lanes - 1 in span:
             return self._read(type_, first)
@@ -103,10 +116,8 @@ class Memory:
             return self._load_short([None if offset is None else offset - span.start for offset in offsets], span)
         # Whole vectors tile the span; the last one steps back so as to end with it.
         starts = {o: min(o - (o - span.start) % lanes, span.stop - lanes) for o in used.values()}
-        if len(set(starts.values())) > _MOST_PIECES:
-            addresses, mask = self._addresses(offsets), vector("i1", (offset is not None for offset in offsets))
-            name = f"llvm.masked.gather.{type_.suffix}.v{lanes}p0"
-            return code.call(type_, name, addresses, mask, constant(type_, 0), pure=self.constant)
+        if len(set(starts.values())) > MOST_PIECES:
+            return self._gather(offsets)
         pieces = {start: self._read(type_, start) for start in dict.fromkeys(starts.values())}
         return pick(code, pieces, [None if o is None else (starts[o], o - starts[o]) for o in offsets])
 
@@ -115,13 +126,26 @@ class Memory:
         instruction = f"load {type_}, {address}, align 1"
         return self.code.pure(type_, instruction, address) if self.constant else self.code.effect(type_, instruction)
 
+    def _read_masked(self, type_: Type, index: int, mask: Var) -> Var:
+        operands = self._address(index), mask, constant(type_, 0)
+        return self.code.call(type_, f"llvm.masked.load.{type_.suffix}.p0", *operands, pure=self.constant)
+
+    def _gather(self, offsets: Offsets) -> Var:
+        type_ = Type(self.scalar, len(offsets))
+        operands = self._addresses(offsets), self._mask(offsets), constant(type_, 0)
+        return self.code.call(
+            type_, f"llvm.masked.gather.{type_.suffix}.v{type_.lanes}p0", *operands, pure=self.constant
+        )
+
+    def _mask(self, offsets: Offsets) -> Var:
+        return self.mask or vector("i1", (offset is not None for offset in offsets))
+
     def _load_short(self, places: Offsets, span: range) -> Var:
         """Elements of a span that is shorter than a vector. What lies beyond it may not exist."""
         code, type_ = self.code, Type(self.scalar, len(places))
         if code.traits.mask_registers and len(span).bit_count() > 1:
             mask = vector("i1", (lane < len(span) for lane in range(type_.lanes)))
-            operands = self._address(span.start), mask, constant(type_, 0)
-            piece = code.call(type_, f"llvm.masked.load.{type_.suffix}.p0", *operands, pure=self.constant)
+            piece = self._read_masked(type_, span.start, mask)
             return code.shuffle(piece, piece, places)
         lanes, starts = _cover(len(span))
         pieces = [self._read(Type(self.scalar, lanes), span.start + start) for start in starts]
@@ -131,9 +155,13 @@ class Memory:
         return self.code.offset(self.pointer, self.scalar, index)
 
     def _addresses(self, offsets: Offsets) -> Var:
-        indices = vector("i64", (offset or 0 for offset in offsets))
+        indices = self.code.integers("i64", [0 if offset is None else offset for offset in offsets])
         instruction = f"getelementptr {self.scalar}, {self.pointer}, {indices}"
-        return self.code.pure(Type(POINTER.scalar, len(offsets)), instruction, self.pointer)
+        return self.code.pure(Type(POINTER.scalar, len(offsets)), instruction, self.pointer, indices)
+
+
+def _are_fixed(offsets: Offsets) -> bool:
+    return all(offset is None or isinstance(offset, int) for offset in offsets)
 
 
 def _cover(count: int) -> tuple[int, list[int]]:

@@ -9,10 +9,11 @@ from typing import TypeAlias
 
 from hloreduce.codegen.cpu.vectors.axes import Axis, views_in
 from hloreduce.codegen.cpu.vectors.measures import LINE_BYTES, UNCACHED_BYTES
-from hloreduce.codegen.cpu.vectors.memory import Memory, Offsets
-from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var, vector
+from hloreduce.codegen.cpu.vectors.memory import MOST_PIECES, Memory, Offsets
+from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var
 from hloreduce.codegen.llvm.conversion import register_scalar
 from hloreduce.codegen.llvm.elementwise import emit_region
+from hloreduce.codegen.sizes import known
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.rewrite import cone
@@ -27,13 +28,26 @@ Point: TypeAlias = tuple[tuple[Axis, Index], ...]
 class Pack:
     """`count` points of `axis`, each with all points of `inner`, in row-major order over vectors of `lanes`.
 
-    The last vector steps back so as to end with the last point. Only a lone vector can have lanes to spare.
+    The last vector steps back so as to end with the last point. Only a lone vector can have lanes to spare,
+    or a `mask` of the lanes whose points exist, which has the first.
     """
 
     axis: Axis
     count: int
     inner: Axis
     lanes: int
+    mask: Var | None = None
+
+    @staticmethod
+    def up_to(code: Code, axis: Axis, count: Index, lanes: int) -> Pack:
+        """One vector of `count` points, which are at least one and no more than it has lanes."""
+        if (fixed := known(count)) is not None:
+            return Pack(axis, fixed, Axis(1), lanes)
+        return Pack(axis, lanes, Axis(1), lanes, code.lanes_below(count, lanes))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "count", int(self.count))  # code is written for one shape of a pack
+        int(self.inner.size)
 
     @property
     def size(self) -> int:
@@ -49,11 +63,22 @@ class Pack:
         return [major * axis_stride + minor * inner_stride if major < self.count else None for major, minor in places]
 
     def view_offsets(self, start: int, view: View) -> Offsets:
-        return self.offsets(start, self.axis.stride(view), self.inner.stride(view))
+        return self.offsets(start, *self._strides(view))
 
     def extent(self, view: View) -> int:
         """The offset of the last lane."""
-        return (self.count - 1) * self.axis.stride(view) + (self.inner.size - 1) * self.inner.stride(view)
+        axis_stride, inner_stride = self._strides(view)
+        return (self.count - 1) * axis_stride + (self.inner.size - 1) * inner_stride
+
+    def span(self, view: View, first: int = 0, beyond: int = 0) -> range | None:
+        """The elements that its lanes lie among, and so many more, if that is known."""
+        start, stop = known(first), known(first + self.extent(view) + beyond + 1)
+        return None if start is None or stop is None else range(start, stop)
+
+    def _strides(self, view: View) -> list[int]:
+        """Lanes that lie near each other are shuffled out of whole vectors, by code that is for one stride."""
+        strides = self.axis.stride(view) * (self.count > 1), self.inner.stride(view)
+        return [int(stride) if stride <= MOST_PIECES else stride for stride in strides]
 
 
 ONE_POINT = Pack(Axis(1), 1, Axis(1), 1)
@@ -70,12 +95,12 @@ class Reader:
     def locate(self, view: View, point: Point) -> tuple[Index, int]:
         """The value of `view` at `point`, as a part that varies and a part that is known."""
         moving: Index = 0
-        fixed = view.offset
-        for axis, index in point:
-            if isinstance(index, int):
-                fixed += index * axis.stride(view)
+        fixed = 0
+        for term in (view.offset, *(self.code.times(index, axis.stride(view)) for axis, index in point)):
+            if (value := known(term)) is None:
+                moving = self.code.add(moving, term)
             else:
-                moving = self.code.add(moving, self.code.times(index, axis.stride(view)))
+                fixed += value
         return moving, fixed
 
     def memory(self, memory: Memory, view: View, point: Point) -> Memory:
@@ -93,9 +118,9 @@ class Reader:
         whole, results = replace(region, returns=(*saved, *region.returns)), []
         lookups = [op for op in region.ops if op.name == LOOKUP]
         for start, values in zip(pack.starts, arguments, strict=True):
-            known = {op.result: self._look_up(region, op, pack, start, point, turn) for op in lookups}
+            found = {op.result: self._look_up(region, op, pack, start, point, turn) for op in lookups}
             read = partial(self._read, pack, start, point, turn)
-            returned = emit_region(self.code, whole, values, pack.lanes, read, known)
+            returned = emit_region(self.code, whole, values, pack.lanes, read, found)
             for value, vector_ in zip(saved, returned, strict=False):
                 self.store(*self.saved[value], vector_, pack, start, point)
             results.append(returned[len(saved) :])
@@ -113,7 +138,7 @@ class Reader:
                     self.memory(memory, view, point).prefetch(offset, level=1)
 
     def store(self, memory: Memory, view: View, value: Var, pack: Pack, start: int, point: Point) -> None:
-        self.memory(memory, view, point).store(value, pack.view_offsets(start, view))
+        self.memory(memory, view, point).only(pack.mask).store(value, pack.view_offsets(start, view))
 
     def _row(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None) -> Var:
         """Where the rows of a lookup start."""
@@ -130,28 +155,29 @@ class Reader:
         self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None
     ) -> Var:
         """Lanes that share their row are a plain load from it."""
-        table, column = self.sources[op.operands[0]], region.producers()[op.operands[2]]
+        table, column = self.sources[op.operands[0]].only(pack.mask), region.producers()[op.operands[2]]
         if any(pack.extent(view) for view in views_in([cone(region, op.operands[1])])):
             rows = self._row(region, op, pack, start, point, turn)
             return table.gather(self.code.binary("add", rows, self._read(pack, start, point, turn, column)))
         point = (*point, turn) if turn else point
         row, view = self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, None)), View.of(column)
-        return self.memory(table.at(row), view, point).load(
-            pack.view_offsets(start, view), range(pack.extent(view) + 1)
-        )
+        return self.memory(table.at(row), view, point).load(pack.view_offsets(start, view), pack.span(view))
 
     def _read(self, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None, op: Op) -> Var:
         code, view = self.code, View.of(op)
+        if turn and known(turn[0].stride(view)) is None and turn[0].stride(view) > min(pack.extent(view), MOST_PIECES):
+            point, turn = (*point, turn), None
         axis, number = turn or (Axis(1), 0)
-        shift, reach = number * axis.stride(view), (axis.size - 1) * axis.stride(view)
+        stride = int(axis.stride(view))
+        shift, reach = number * stride, (axis.size - 1) * stride
         offsets = [None if offset is None else offset + shift for offset in pack.view_offsets(start, view)]
         if op.name == INDEX:
             scalar = register_scalar(op.result.element)
             moving, fixed = self.locate(view, point)
-            steps = vector(scalar, (fixed + (offset or 0) for offset in offsets))
-            if moving == 0:
+            steps = code.integers(scalar, [fixed if offset is None else fixed + offset for offset in offsets])
+            if known(moving) == 0:
                 return steps
             return code.binary("add", code.splat(code.resize(as_var(moving), scalar), pack.lanes), steps)
-        interleaved = axis.stride(view) <= pack.extent(view)
-        span = range(pack.extent(view) + reach + 1) if interleaved else range(shift, shift + pack.extent(view) + 1)
-        return self.memory(self.sources[op.operands[0]], view, point).load(offsets, span)
+        interleaved = stride <= pack.extent(view)
+        span = pack.span(view, 0, reach) if interleaved else pack.span(view, shift)
+        return self.memory(self.sources[op.operands[0]], view, point).only(pack.mask).load(offsets, span)

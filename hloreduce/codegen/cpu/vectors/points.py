@@ -14,6 +14,7 @@ from hloreduce.codegen.cpu.vectors.measures import LANES, LINE_BYTES, UNCACHED_B
 from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Vars
+from hloreduce.codegen.sizes import divides, known, least
 from hloreduce.ir.nodes import Region
 from hloreduce.ir.views import LOAD, View
 
@@ -27,7 +28,7 @@ _PACK_COST = 64  # instructions in a pack, beyond which more vectors only slow c
 def step_start(code: Code, size: int, step: int, number: Index) -> Index:
     """The first point of step `number` along `size` points. The last steps back so as to end with them."""
     first = code.times(number, step)
-    return code.at_most(first, size - step) if size % step else first
+    return first if divides(step, size) else code.at_most(first, size - step)
 
 
 def steps(code: Code, size: int, step: int, body: Callable[[Index], None]) -> None:
@@ -45,7 +46,7 @@ def cut(axes: Sequence[Axis], pieces: int) -> tuple[list[int], int]:
         pieces = ceil_div(pieces, axis.size)
     size = axes[len(counts)].size
     count = ceil_div(size, pieces)
-    count = min(size, ceil_div(count, LANES) * LANES if count > LANES else count)
+    count = least(size, ceil_div(count, LANES) * LANES if count > LANES else count)
     return [*counts, ceil_div(size, count)], count
 
 
@@ -79,15 +80,23 @@ class Writer:
         inner = Axis(1)
         if axis.size < LANES and outer:
             axis, inner = outer.pop(), axis
-        least = whole_vectors(inner.size, LANES)
-        vectors = max(1, min(_MOST_VECTORS, _PACK_COST // (1 + cost(self.region))) * LANES // (least * inner.size))
-        pack = Pack(axis, axis.size if axis.size <= least * vectors else least * min(vectors, 2), inner, LANES)
+        fewest = whole_vectors(inner.size, LANES)
+        vectors = max(1, min(_MOST_VECTORS, _PACK_COST // (1 + cost(self.region))) * LANES // (fewest * inner.size))
+        count = fewest * min(vectors, 2)
+        if known(axis.size) is None:
+            count = count if axis.size >= count else min(fewest, axis.size)
+        elif axis.size <= fewest * vectors:
+            count = axis.size
+        pack = Pack(axis, count, inner, LANES)
 
         # A load that crosses the rows of its tensor uses the rest of each line before it moves on.
         views = [View.of(op) for op in self.region.ops if op.name == LOAD and op.operands[0].tensor.nbytes >= _L1_BYTES]
         near = (each for each in outer for view in views if each.stride(view) == 1 and axis.stride(view) >= LANES)
         down = next(near, Axis(1))
-        depth, pack = min(down.size, 2 * LANES), replace(pack, count=min(least, pack.count)) if down.size > 1 else pack
+        depth, pack = (
+            least(down.size, 2 * LANES),
+            replace(pack, count=min(fewest, pack.count)) if down.size > 1 else pack,
+        )
 
         def column(here: Point) -> None:
             code.each(0, depth, lambda index: self.write(pack, (*here, (down, index))))
@@ -108,7 +117,7 @@ class Writer:
         reader, view = self.reader, View.row_major(self.sizes)
         emitted = reader.evaluate(self.region, arguments or [()] * len(pack.starts), pack, point)
         nbytes = math.prod(self.sizes) * sum(result.element.dtype.itemsize for result in self.results)
-        is_dense, row = pack.extent(view) + 1 == pack.size, self.row % math.prod(self.sizes)
+        is_dense, row = pack.extent(view) + 1 == pack.size and not pack.mask, self.row % math.prod(self.sizes)
         for result, values in zip(self.results, zip(*emitted, strict=True), strict=True):
             memory, line = reader.memory(result, view, point), LINE_BYTES // result.element.dtype.itemsize
             if is_dense and streams(reader.code.traits, nbytes) and not (pack.size % max(line, LANES) or row % line):
@@ -117,4 +126,4 @@ class Writer:
             for offset in range(0, pack.size, line) if is_dense and nbytes >= UNCACHED_BYTES else ():
                 memory.prefetch(offset + _LINES_AHEAD * line, level=1, writing=True)
             for start, value in zip(pack.starts, values, strict=True):
-                memory.store(value, pack.view_offsets(start, view))
+                memory.only(pack.mask).store(value, pack.view_offsets(start, view))

@@ -14,6 +14,7 @@ from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.pack import Reader
 from hloreduce.codegen.cpu.walks.walk import BEGIN, BUFFERS, END, LOCAL, Phase, Work
 from hloreduce.codegen.llvm.code import I32, POINTER, VOID, Code, Index, Traits, Var, as_var, constant
+from hloreduce.codegen.sizes import greatest, known
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Value
 
@@ -38,9 +39,9 @@ class Frame:
 
     def allocate(self, size: int) -> Var:
         """Bytes that only this thread uses."""
-        if self.frame_bytes + size <= _FRAME_BYTES:
+        if known(size) is not None and self.frame_bytes + size <= _FRAME_BYTES:
             self.frame_bytes += size
-            return self.code.allocate(size)
+            return self.code.allocate(int(size))
         start, self.local_bytes = self.local_bytes, self.local_bytes + in_lines(size)
         return self.code.offset(LOCAL, "i8", start)
 
@@ -81,6 +82,6 @@ def emit_work(
         code.each(BEGIN, END, partial(body, frame))
         if points.streams(traits, sum(type_.nbytes for type_ in types if type_.size == math.prod(form.sizes))):
             code.call(VOID, "llvm.x86.sse.sfence", pure=False)
-        local_bytes = max(local_bytes, frame.local_bytes)
+        local_bytes = greatest(local_bytes, frame.local_bytes)
         written.append(Phase(code.text(), units, grain))
     return Work(tuple(written), frozenset(declarations), scratch_bytes, local_bytes)

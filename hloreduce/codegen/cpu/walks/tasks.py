@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hloreduce.codegen.sizes import greatest, least
+
 TASK_BYTES = 128 << 10
 TASK_POINTS = 1 << 16  # for a walk that visits its points one by one
 THREADED_BYTES = 1 << 20  # below this, waking a thread takes longer than the work
@@ -9,9 +11,9 @@ TASKS_PER_THREAD = 32
 
 
 def task_count(total: int, threads: int) -> int:
-    return max(1, min(total // TASK_BYTES, TASKS_PER_THREAD * threads))
+    return greatest(1, least(total // TASK_BYTES, TASKS_PER_THREAD * threads))
 
 
 def grain_for(units: int, total: int, threads: int) -> int:
     """The units in a task, if all of them come to `total` bytes of work. 0 if threads would not pay."""
-    return max(1, units // task_count(total, threads)) if total >= THREADED_BYTES else 0
+    return greatest(1, units // task_count(total, threads)) if total >= THREADED_BYTES else 0

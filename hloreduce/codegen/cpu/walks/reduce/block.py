@@ -13,6 +13,7 @@ from hloreduce.codegen.cpu.walks.reduce import narrowing
 from hloreduce.codegen.cpu.walks.reduce.narrowing import ByteSum, Position
 from hloreduce.codegen.cpu.walks.reduce.schedule import SHORT_AXIS, UNROLL_COST, Loops, Schedule
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant, vector
+from hloreduce.codegen.sizes import divides, known
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import Order
 from hloreduce.ir.views import LOAD, View
@@ -54,7 +55,7 @@ class Block:
 
         def row(here: Point, before: States | None) -> States:
             if not whole:
-                return self._step(here, before, range(left_over * schedule.inner))
+                return self._step(here, before, self._lanes(0, left_over * schedule.inner))
             steps, start = self._cut(loops.along, schedule.step, schedule.block[1], along)
             if schedule.unroll == 1 and not self._in_order:
                 after = self._innermost(steps, (*here, start), before)
@@ -62,11 +63,11 @@ class Block:
                 after = self._walk(
                     steps, (*here, start), before, self._step, UNROLL_COST if self._in_order else schedule.unroll
                 )
-            if not left_over:
+            if known(left_over) == 0:
                 return after
             # The last step overlaps the one before it, and the lanes that were already counted are masked.
             last: Point = (*here, (loops.along, loops.along.size - schedule.step))
-            fresh = range((schedule.step - left_over) * schedule.inner, self.pack.size)
+            fresh = self._lanes((schedule.step - left_over) * schedule.inner, self.pack.size)
             if isinstance(along, int):
                 return self._step(last, after, fresh)
             is_last = code.compare("eq", along, ceil_div(whole, schedule.block[1]) - 1)
@@ -77,10 +78,11 @@ class Block:
     def _cut(self, axis: Axis, scale: int, most: int, number: Index) -> tuple[Loop, tuple[Axis, Index]]:
         """Piece `number` of an axis that is cut every `most` steps, and where it starts."""
         code, steps = self.combine.code, axis.size // scale
-        count: Index = min(most, steps)
-        if steps > most and steps % most:
+        longest = most if steps == most else min(most, known(steps) or most)
+        count: Index = longest
+        if not divides(longest, steps):
             count = code.at_most(code.add(code.times(number, -most), steps), most)
-        return Loop(axis, scale, count, min(most, steps)), (axis, code.times(number, most * scale))
+        return Loop(axis, scale, count, longest), (axis, code.times(number, most * scale))
 
     def _unrolls(self, loop: Loop, weight: int = 1) -> bool:
         stage = self.combine.stage
@@ -108,28 +110,39 @@ class Block:
         vectors = 1 if self._in_order else len(self.pack.starts)
         return self.combine.fold(0, loop.count, states or self.combine.identity(vectors, self.pack.lanes), step)
 
-    def _step(self, point: Point, states: States | None, fresh: range | None = None) -> States:
+    def _step(self, point: Point, states: States | None, fresh: Sequence[Var | bool] | None = None) -> States:
         """`states`, combined with one pack and all of the unrolled axis. Only the `fresh` lanes count."""
         unrolled = Loop(self.loops.unrolled, 1, self.schedule.unroll, self.schedule.unroll)
         if fresh is None and not self._in_order:
             return self._innermost(unrolled, point, states)
         mapped = list(self._innermost(unrolled, point, None))
-        fresh = fresh or range(self.pack.size)
-        masks = [[lane in fresh for lane in range(start, start + self.pack.lanes)] for start in self.pack.starts]
+        masks = fresh or self._lanes(0, self.pack.size)
         if self._in_order:
             return self.combine(states, self._across_lanes(list(map(self._mask, mapped, masks))))
         if states is None:
             return list(map(self._mask, mapped, masks))
         return [
-            self.combine([before], [self._mask(state, mask)])[0] if any(mask) else before
+            self.combine([before], [self._mask(state, mask)])[0] if mask else before
             for before, state, mask in zip(states, mapped, masks, strict=True)
         ]
 
-    def _mask(self, state: Vars, mask: Sequence[bool]) -> Vars:
-        if all(mask):
-            return state
-        (identity,) = self.combine.identity(1, len(mask))
-        return [self.combine.code.select(vector("i1", mask), *pair) for pair in zip(state, identity, strict=True)]
+    def _lanes(self, first: int, stop: int) -> list[Var | bool]:
+        """For each vector, a mask of these lanes of the pack; or whether it has them, if it has all or none."""
+        code, lanes = self.combine.code, self.pack.lanes
+
+        def mask(start: int) -> Var | bool:
+            if known(first) is None:
+                return code.binary("xor", code.lanes_below(first, lanes, start), 1)
+            flags = [lane in range(first, stop) for lane in range(start, start + lanes)]
+            return all(flags) or (any(flags) and vector("i1", flags))
+
+        return list(map(mask, self.pack.starts))
+
+    def _mask(self, state: Vars, mask: Var | bool) -> Vars:
+        (identity,) = self.combine.identity(1, state[0].type.lanes)
+        if isinstance(mask, bool):
+            return state if mask else identity
+        return [self.combine.code.select(mask, *pair) for pair in zip(state, identity, strict=True)]
 
     def _across_lanes(self, states: States) -> States:
         """All lanes, combined in order into the first lane of one vector."""
@@ -141,7 +154,7 @@ class Block:
                 for first in (0, 1)
             )
             states = self.combine(even, odd)
-        return [self._mask(states[0], [lane == 0 for lane in range(LANES)])]
+        return [self._mask(states[0], vector("i1", (lane == 0 for lane in range(LANES))))]
 
     def _innermost(self, loop: Loop, point: Point, states: States | None) -> States:
         """`states`, combined with the packs along `loop`, narrowing what can be."""
@@ -161,8 +174,8 @@ class Block:
                     before = step(number, before)
                 return step(loop.most - 1, before)
             start = before or self.combine.identity(len(self.pack.starts), lanes)
-            if first and isinstance(loop.count, Var):
-                more = code.compare("ugt", loop.count, first)
+            if first and known(loop.count) is None:
+                more = code.compare("ugt", as_var(loop.count), first)
                 return self.combine.when(more, start, lambda: self.combine.fold(first, loop.count, start, step))
             return self.combine.fold(first, loop.count, start, step)
 
@@ -172,9 +185,9 @@ class Block:
         assert loop.most <= narrowing.MOST_STEPS
         narrow = _Narrow(code, parts, narrowing.part_bytes(stage, parts), loop)
         first = mapped(0)
-        known = narrow.verdicts(lanes)
+        verdicts = narrow.verdicts(lanes)
         last = run(
-            1, narrow.encode(first, 0), lambda i, before: self.combine(before, narrow.encode(mapped(i), i), known)
+            1, narrow.encode(first, 0), lambda i, before: self.combine(before, narrow.encode(mapped(i), i), verdicts)
         )
         return self.combine(states, narrow.decode(last, first))
 

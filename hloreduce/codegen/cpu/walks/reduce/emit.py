@@ -25,6 +25,7 @@ from hloreduce.codegen.cpu.walks.reduce.schedule import Loops, Schedule
 from hloreduce.codegen.cpu.walks.reduce.stash import find_stashed, load_stashed
 from hloreduce.codegen.cpu.walks.walk import SCRATCH, Work
 from hloreduce.codegen.llvm.code import POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.sizes import greatest, known
 from hloreduce.ir.builder import build_region
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
@@ -169,7 +170,7 @@ class _Function(Frame):
 
     def _stack(self, count: int) -> Var:
         """Slots enough for the tree of `count` states."""
-        return self.allocate(max(1, (count - 1).bit_length()) * self.kernel.slot_bytes)
+        return self.allocate(greatest(1, (count - 1).bit_length()) * self.kernel.slot_bytes)
 
     def _slot(self, slots: Var, number: Index) -> Var:
         return self.code.offset(slots, "i8", self.code.times(number, self.kernel.slot_bytes))
@@ -338,8 +339,8 @@ class _Function(Frame):
             self._store(total, values, code.times(pair, width), starts, combine(side(loaded, 0), side(loaded, 1)))
 
         def one_level(level: Index) -> None:
-            last = 0 if self.schedule.tile <= 2 else code.binary("lshr", as_var((self.schedule.tile - 1) // 2), level)
-            code.each(0, code.add(last, 1), one_pair)
+            last = (self.schedule.tile - 1) // 2
+            code.each(0, 1 if known(last) == 0 else code.add(code.binary("lshr", as_var(last), level), 1), one_pair)
 
         code.each(0, (width // inner).bit_length() - 1, one_level)
 
@@ -347,8 +348,11 @@ class _Function(Frame):
         code, kernel, loops, stage = self.code, self.kernel, self.loops, tile.stage
         if kernel.rows:
             self._halve_rows(Combiner(code, stage), total)
-        count = min(self.schedule.tile, whole_vectors(loops.inner.size, kernel.lanes))
-        pack = Pack(loops.across, count, loops.inner, kernel.lanes)
+        count = min(whole_vectors(self.schedule.inner, kernel.lanes), self.schedule.tile)
+        if self.schedule.inner == 1 and count > 1:
+            pack = Pack.up_to(code, loops.across, count, kernel.lanes)
+        else:
+            pack = Pack(loops.across, count, loops.inner, kernel.lanes)
 
         def one_strip(across: Index) -> None:
             states = self._load(total, stage.map.returns, code.times(across, loops.inner.size), pack.starts, pack.lanes)

@@ -17,6 +17,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis
@@ -25,6 +26,7 @@ from hloreduce.codegen.cpu.walks.reduce import narrowing
 from hloreduce.codegen.cpu.walks.reduce.nest import Nest, spacing
 from hloreduce.codegen.cpu.walks.reduce.stash import find_stashed
 from hloreduce.codegen.cpu.walks.tasks import TASK_BYTES, TASKS_PER_THREAD, THREADED_BYTES, task_count
+from hloreduce.codegen.sizes import greatest, recomputed
 from hloreduce.ir.nodes import Region
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import Order, Reduction
@@ -45,6 +47,7 @@ _SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
 _STACK_BYTES = 256 << 10
 _STASH_BYTES = 640 << 10
 _RARE = "pieces", "stash"
+_COUNTS = "tile", "chunk", "grain", "prefetch", "pieces"  # which one kernel can take at the call
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class Loops:
 
     def blocks(self, step: int, block: tuple[int, int]) -> list[int]:
         """The box of blocks. Points left over from whole steps go with the last block of their row."""
-        counts = ceil_div(self.middle.size, block[0]), max(1, ceil_div(self.along.size // step, block[1]))
+        counts = ceil_div(self.middle.size, block[0]), greatest(1, ceil_div(self.along.size // step, block[1]))
         return [*(axis.size for axis in self.outer_reduced), *counts]
 
     def tile_view(self, sizes: Sequence[int], schedule: Schedule, *, reduced: bool) -> View:
@@ -172,12 +175,19 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> Schedule:
         pieces = task_count(total, cpu.threads) if total >= THREADED_BYTES else 1
         return Schedule("points", LANES, 1, 1, 1, 1, (1, 1), 1, grain=int(pieces > 1), pieces=pieces)
     nest = Nest.of(reduction)
-    work = _Work.of(reduction, nest, cpu)
+    choices, *counts = recomputed(_choose, nest, _Work.of(reduction, nest, cpu))
+    schedule: Schedule = replace(choices, **dict(zip(_COUNTS, counts, strict=True)))
+    return _choose_stash(reduction, Loops.of(nest, inner=schedule.inner > 1, unroll=schedule.unroll > 1), schedule)
+
+
+def _choose(nest: Nest, work: _Work) -> tuple[object, ...]:
+    """The schedule without its `_COUNTS`, and then those."""
     rows, loops = _choose_layout(nest, work)
     schedule = (_rows if rows else _columns)(nest, loops, work)
     for refine in (_choose_tile, _share_out, _choose_prefetch):
         schedule = refine(nest, loops, work, schedule)
-    return _choose_stash(reduction, loops, schedule)
+    zeros: dict[str, Any] = dict.fromkeys(_COUNTS, 0)
+    return replace(schedule, **zeros), *(getattr(schedule, name) for name in _COUNTS)
 
 
 def _choose_layout(nest: Nest, work: _Work) -> tuple[bool, Loops]:

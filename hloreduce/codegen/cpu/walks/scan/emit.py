@@ -21,6 +21,7 @@ from hloreduce.codegen.cpu.walks.frame import Frame, Phases, emit_work
 from hloreduce.codegen.cpu.walks.scan.schedule import Lines, ScanSchedule
 from hloreduce.codegen.cpu.walks.walk import SCRATCH, Work
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
+from hloreduce.codegen.sizes import greatest, known
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.sweeps import Scan
 
@@ -49,7 +50,7 @@ class _Walk:
         self.step = schedule.lanes if self.rows else 1
         self.steps, self.left_over = divmod(self.lines.along.size, self.step)
         self.block_steps = ceil_div(schedule.block, self.step)
-        self.blocks = max(1, ceil_div(self.steps, self.block_steps))  # the points left over go with the last
+        self.blocks = greatest(1, ceil_div(self.steps, self.block_steps))  # the points left over go with the last
         self.strip = min(schedule.lanes, schedule.tile)
         self.strips = ceil_div(schedule.tile, self.strip)
         self.slot_elements = in_lines(self.strips * schedule.lanes)
@@ -156,11 +157,12 @@ class _Function(Frame):
             )
         if walk.blocks > 1:
             self._store(offsets, 0, offset)
-        if walk.left_over and writes:
-            rest = Pack(lines.along, walk.left_over, Axis(1), self.lanes)
+        if known(walk.left_over) != 0 and writes:
+            rest = Pack.up_to(code, lines.along, walk.left_over, self.lanes)
             end = *origin, (lines.along, 0 if walk.reverse else walk.steps * walk.step)
             is_last = walk.blocks == 1 or code.compare("eq", as_var(number), walk.blocks - 1)
-            code.only_if(is_last, lambda: self._step(rest, end, offset, carry, writes))
+            is_some = not rest.mask or code.compare("ne", as_var(walk.left_over), 0)
+            code.only_if(is_last, lambda: code.only_if(is_some, lambda: self._step(rest, end, offset, carry, writes)))
         return None
 
     def _step(self, pack: Pack, point: Point, offset: Vars, carry: Vars | None, writes: bool) -> Vars:
@@ -168,6 +170,8 @@ class _Function(Frame):
         walk, lanes = self.walk, self.lanes
         self._prefetch(pack, point)
         (own,) = self.reader.evaluate(self.stage.map, [()], pack, point)
+        if pack.mask:
+            own = [self.code.select(pack.mask, *pair) for pair in zip(own, self.identity, strict=True)]
         if walk.rows:
             own = self._across_lanes(own, pack.count)
         state = self._onwards(offset, own)

@@ -12,6 +12,7 @@ from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost
 from hloreduce.codegen.cpu.walks.tasks import grain_for
+from hloreduce.codegen.sizes import greatest, least
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.sweeps import Scan
@@ -72,14 +73,14 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> ScanSchedule:
         lines, most = Lines.of(reduction, rows=True), LANES // 4 if is_costly else LANES
     else:  # distant lines may share one set of the cache
         most = max(LANES, 64 // max(sizes)) if lines.is_inner else 8 if is_costly else 4
-    lanes = min(most, 1 << ((length if rows else width) - 1).bit_length())
-    block = length if folds else min(length, max(_BLOCK, ceil_div(length, _MOST_BLOCKS * LANES) * LANES))
+    lanes = int(least(most, 1 << ((length if rows else width) - 1).bit_length()))
+    block = length if folds else least(length, greatest(_BLOCK, ceil_div(length, _MOST_BLOCKS * LANES) * LANES))
     tile = 1 if rows else min(lanes, width)
     if lines.is_inner:
         shares = ceil_div(threads, math.prod(axis.size for axis in lines.outer))
-        least = _LEAST_RUN_BYTES // max(type_.element.dtype.itemsize for type_ in reduction.result_types)
-        count = max(ceil_div(width * sum(sizes), _STATES_BYTES), min(shares, width // least))
-        tile = min(width, ceil_div(width, count * lanes) * lanes)
+        narrowest = _LEAST_RUN_BYTES // max(type_.element.dtype.itemsize for type_ in reduction.result_types)
+        count = greatest(ceil_div(width * sum(sizes), _STATES_BYTES), least(shares, width // narrowest))
+        tile = least(width, ceil_div(width, count * lanes) * lanes)
     units = math.prod(lines.tiles(tile))
     work = math.prod(reduction.sizes) * max(8, sum(map(cost, reduction.regions)) // 2)
     split = 2 * units <= threads and length >= 4 * block and work >= 4 << 20

@@ -20,16 +20,18 @@ from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.scalars import point_number, read
 from hloreduce.codegen.cpu.walks.frame import Frame, Phases, emit_work
 from hloreduce.codegen.cpu.walks.segments.radix import Radix
-from hloreduce.codegen.cpu.walks.segments.schedule import SegmentSchedule
+from hloreduce.codegen.cpu.walks.segments.schedule import FEW_TABLES, SegmentSchedule
 from hloreduce.codegen.cpu.walks.tasks import TASK_POINTS
 from hloreduce.codegen.cpu.walks.walk import SCRATCH, Work
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.codegen.llvm.conversion import literal
 from hloreduce.codegen.llvm.elementwise import emit_region
+from hloreduce.codegen.sizes import divides, known, least
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.types import I32, I64, Kind
 
 _FEW_RUNS = 4  # in a vector of updates; with more, each update goes to the table alone
+_FEW_PARTS = 4  # in a state; with more, as in an exact sum, combining runs would take too much code
 _ROWS_AHEAD = 15
 
 
@@ -47,7 +49,7 @@ class _Method(Frame):
         self.segments, self.stage, self.count = segments, segments.stage, segments.count
         self.batch, self.updates, self.width = segments.extents
         self.batch_axes, self.update_axes, self.row_axes = (axes_of(segments.sizes, g) for g in segments.groups)
-        self.lanes = min(LANES, 1 << (self.row_axes[-1].size - 1).bit_length())
+        self.lanes = int(least(LANES, 1 << (self.row_axes[-1].size - 1).bit_length()))
         self.state_bytes = sum(part.type.nbytes for part in self.stage.identity)
         #: How many vectors of updates each member of the batch has.
         self.vectors = self.updates // self.update_axes[-1].size * ceil_div(self.update_axes[-1].size, LANES)
@@ -60,7 +62,7 @@ class _Method(Frame):
 
     def finish(self, result: Memory, pack: Pack, states: Sequence[Vars]) -> None:
         """The vectors of a pack may overlap, so all are read before any is written."""
-        code = self.code
+        code, result = self.code, result.only(pack.mask)
         places = [pack.offsets(start, 1, 0) for start in pack.starts]
         operands = [result.load(offsets) for offsets in places]
         for offsets, state, operand in zip(places, states, operands, strict=True):
@@ -77,13 +79,18 @@ class _Method(Frame):
         """Its pack and point, the number of its first update, and how far it steps back to end with its axis."""
         code = self.code
         *outer, axis = self.update_axes
-        pack = Pack(axis, min(axis.size, LANES), Axis(1), LANES)
+        pack = Pack(axis, min(LANES, axis.size), Axis(1), LANES)
         line, step = code.digits(number, [self.updates // axis.size, ceil_div(axis.size, LANES)])
         first = code.times(step, LANES)
-        start = code.at_most(first, axis.size - pack.count) if axis.size % LANES else first
+        start = first if divides(LANES, axis.size) else code.at_most(first, axis.size - pack.count)
         point = (*point_number(code, self.batch_axes, member), *point_number(code, outer, line), (axis, start))
-        back = 0 if start == first else code.add(first, code.times(start, -1))
+        back = 0 if start is first else code.add(first, code.times(start, -1))
         return pack, point, code.add(code.times(line, axis.size), start), back
+
+    def vector_from(self, first: Index, axis: Axis, size: int, lanes: int) -> Pack:
+        """A vector of the points from `first` on, which ends early at `size`."""
+        code = self.code
+        return Pack.up_to(code, axis, code.at_most(code.add(code.times(first, -1), size), lanes), lanes)
 
     def strips(self, values: Vars, body: Callable[[Pack, Point, Index, Index], Vars]) -> Vars:
         """`body(pack, point, line, first)` for each strip of a row. Returns what the last one does, like `values`."""
@@ -93,21 +100,29 @@ class _Method(Frame):
         whole, rest = divmod(axis.size, vectors * LANES)
 
         def one_line(line: Index, values: Vars) -> Vars:
-            def strip(count: int, first: Index) -> Vars:
-                point = (*point_number(code, outer, line), (axis, first))
-                return body(Pack(axis, count, Axis(1), self.lanes), point, line, first)
+            def strip(pack: Pack, first: Index) -> Vars:
+                return body(pack, (*point_number(code, outer, line), (axis, first)), line, first)
+
+            def masked(number: Index, _: Vars) -> Vars:
+                first = code.add(code.times(number, self.lanes), axis.size - rest)
+                return strip(self.vector_from(first, axis, axis.size, self.lanes), first)
 
             if whole:
-                values = code.fold(
-                    0, whole, values, lambda n, _: strip(vectors * LANES, code.times(n, vectors * LANES))
-                )
-            return strip(rest, axis.size - rest) if rest else values
+                full = Pack(axis, vectors * LANES, Axis(1), self.lanes)
+                values = code.fold(0, whole, values, lambda n, _: strip(full, code.times(n, full.count)))
+            if known(rest) is None:
+                is_some, count = code.compare("ne", as_var(rest), 0), ceil_div(rest, self.lanes)
+                return code.when(is_some, values, lambda before: code.fold(0, count, before, masked))
+            return strip(Pack(axis, rest, Axis(1), self.lanes), axis.size - rest) if rest else values
 
         return code.fold(0, self.width // axis.size, values, one_line)
 
 
 class _Tables(_Method):
-    """A table has an array for each part of the state. In it, a line of a row is padded to whole vectors."""
+    """A table has an array for each part of the state. In it, a line of a row is padded to whole vectors.
+
+    In a large batch with one chunk for each member, a thread takes whole members, and all through one table of its own.
+    """
 
     def __init__(self, segments: Segments, code: Code, chunks: int) -> None:
         super().__init__(segments, code)
@@ -115,7 +130,9 @@ class _Tables(_Method):
         self.line = ceil_div(last, self.lanes) * self.lanes
         self.pitch = self.width // last * self.line
         self.elements = in_lines(self.count * self.pitch + LANES)
-        self.scratch_bytes = self.batch * chunks * self.elements * self.state_bytes
+        table_bytes = self.elements * self.state_bytes
+        self.own_table = self.allocate(table_bytes) if self.batch > FEW_TABLES and chunks == 1 else None
+        self.scratch_bytes = 0 if self.own_table else self.batch * chunks * table_bytes
 
     def phases(self) -> Phases[Any]:
         fill = (
@@ -123,15 +140,27 @@ class _Tables(_Method):
             ceil_div(TASK_POINTS * self.chunks, self.updates * self.width),
             _Tables._fill,
         )
+        merge: Callable[[_Tables, Index, Index], None]
         if self.width == 1:
-            units, points, merge = ceil_div(self.count, LANES), min(self.count, LANES), _Tables._merge_scalars
+            units, points, merge = ceil_div(self.count, LANES), least(self.count, LANES), _Tables._merge_scalars
         else:
             units, points, merge = self.count, self.width, _Tables._merge_row
-        return [fill, (self.batch * units, ceil_div(2 * TASK_POINTS, points * self.chunks), merge)]
+
+        def one_merge(frame: _Tables, unit: Index) -> None:
+            merge(frame, *frame.code.digits(unit, [self.batch, units]))
+
+        if self.own_table:
+            grain = ceil_div(TASK_POINTS, (self.updates + self.count) * self.width + LANES)
+            return [(self.batch, grain, partial(_Tables._whole_member, units=units, merge=merge))]
+        return [fill, (self.batch * units, ceil_div(2 * TASK_POINTS, points * self.chunks), one_merge)]
+
+    def _whole_member(self, member: Index, units: int, merge: Callable[[_Tables, Index, Index], None]) -> None:
+        self._fill(member)
+        self.code.each(0, units, partial(merge, self, member))
 
     def _table(self, number: Index, at: Index = 0) -> list[Memory]:
         code = self.code
-        table = code.offset(SCRATCH, "i8", code.times(number, self.elements * self.state_bytes))
+        table = self.own_table or code.offset(SCRATCH, "i8", code.times(number, self.elements * self.state_bytes))
         return [part.at(at) for part in self.arrays(table, self.stage.map.returns, self.elements)]
 
     def _enter(self, table: Sequence[Memory], at: Index, state: Vars) -> None:
@@ -149,10 +178,8 @@ class _Tables(_Method):
 
         code.each(0, self.elements // LANES, clear)
         steps, step = (self.vectors, self._enter_scalars) if self.width == 1 else (self.updates, self._enter_row)
-        start, stop = (
-            edge // self.chunks if isinstance(edge, int) else code.binary("udiv", edge, self.chunks)
-            for edge in (code.times(chunk, steps), code.times(code.add(chunk, 1), steps))
-        )
+        edges = code.times(chunk, steps), code.times(code.add(chunk, 1), steps)
+        start, stop = (code.divide(edge, self.chunks) for edge in edges)
         code.each(start, stop, partial(step, table, member))
 
     def _enter_row(self, table: Sequence[Memory], member: Index, number: Index) -> None:
@@ -180,7 +207,7 @@ class _Tables(_Method):
         slots = self.slot(segment)
         if pack.count < LANES:
             slots = code.select(code.compare("uge", scalars.LANE_NUMBERS, pack.count), self.count, slots)
-        elif back != 0:
+        elif known(back) != 0:
             slots = code.select(
                 code.compare("ult", scalars.LANE_NUMBERS, scalars.spread(code, back)), self.count, slots
             )
@@ -206,7 +233,7 @@ class _Tables(_Method):
                 enter(2 * number, code.binary("and", pair, (1 << 32) - 1))
                 enter(2 * number + 1, code.binary("lshr", pair, 32))
 
-        if len(state) > 1:
+        if len(state) > _FEW_PARTS:
             store_state()
             code.each(0, LANES, lambda lane: enter(lane, read(held, lane)))
             return
@@ -244,18 +271,19 @@ class _Tables(_Method):
         result = self.results[0].at(code.add(code.times(member, self.count * self.width), result_at))
         self.finish(result, pack, _regroup(totals, len(pack.starts)))
 
-    def _merge_scalars(self, unit: Index) -> None:
+    def _merge_scalars(self, member: Index, number: Index) -> None:
         code = self.code
-        member, number = code.digits(unit, [self.batch, ceil_div(self.count, LANES)])
         at, (whole, rest) = code.times(number, LANES), divmod(self.count, LANES)
+        if known(rest) is None:
+            self._merge(member, self.vector_from(at, Axis(1), self.count, LANES), at, at)
+            return
         for predicate, count in ("ult", LANES * bool(whole)), ("eq", rest):
             if count:
                 merge = partial(self._merge, member, Pack(Axis(1), count, Axis(1), LANES), at, at)
                 code.only_if(code.compare(predicate, as_var(number), whole), merge)
 
-    def _merge_row(self, unit: Index) -> None:
+    def _merge_row(self, member: Index, segment: Index) -> None:
         code = self.code
-        member, segment = code.digits(unit, [self.batch, self.count])
 
         def strip(pack: Pack, point: Point, line: Index, first: Index) -> Vars:
             at = code.add(code.times(segment, self.pitch), code.times(line, self.line))

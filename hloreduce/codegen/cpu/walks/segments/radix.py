@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, in_lines
@@ -11,6 +12,7 @@ from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.walk import SCRATCH
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.sizes import greatest, known, least
 from hloreduce.ir.types import I32, I64
 
 _NO_KEY = -1 << 32
@@ -32,7 +34,7 @@ class Radix:
     @property
     def passes(self) -> int:
         """There are never many more counts than entries, so that a few entries take little time whatever their keys."""
-        return ceil_div(self.largest.bit_length(), min(max(self.total.bit_length() + 1, 6), 17))
+        return ceil_div(self.largest.bit_length(), least(greatest(self.total.bit_length() + 1, 6), 17))
 
     @property
     def digit_bits(self) -> int:
@@ -44,7 +46,7 @@ class Radix:
 
     @property
     def scratch_bytes(self) -> int:
-        return 8 * (8 + 2 * self._list_length) + 4 * max(LANES, 1 << self.digit_bits)
+        return 8 * (8 + 2 * self._list_length) + 4 * greatest(LANES, 1 << self.digit_bits)
 
     def _list(self, code: Code, number: Index) -> Memory:
         return Memory(code, SCRATCH, I64).at(code.add(code.times(number, self._list_length), 8))
@@ -75,7 +77,7 @@ class Radix:
     def _pass(self, code: Code, number: int) -> None:
         source, target = self._list(code, number % 2), self._list(code, 1 - number % 2)
         counts, shift = Memory(code, self._list(code, 2).pointer, I32), number * self.digit_bits
-        digits = min(1 << self.digit_bits, (self.largest >> shift) + 1)
+        digits = least(1 << self.digit_bits, (self.largest >> shift) + 1)
 
         def each_entry(*, move: bool) -> None:
             """A load may wait until the addresses of all earlier stores are known, so a few entries go in step."""
@@ -92,7 +94,11 @@ class Radix:
             whole, rest = divmod(self.total, _IN_STEP)
             if whole:
                 code.each(0, whole, lambda number: some(code.times(number, _IN_STEP), _IN_STEP))
-            some(self.total - rest, rest)
+            if known(rest) is None:
+                is_some = code.compare("ne", as_var(rest), 0)
+                code.only_if(is_some, lambda: code.each(self.total - rest, self.total, partial(some, count=1)))
+            else:
+                some(self.total - rest, rest)
 
         def accumulate(digit: Index, before: Vars) -> Vars:
             total = code.binary("add", before[0], read(counts, digit))

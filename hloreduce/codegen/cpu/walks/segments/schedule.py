@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.walks.tasks import TASK_POINTS
+from hloreduce.codegen.sizes import greatest, least
 from hloreduce.ir.segments import Segments
 
 _CACHED_TABLE_BYTES = 256 << 10
 _ALL_TABLES_BYTES = 1 << 20
 _MOST_CHUNKS = 64
+FEW_TABLES = 4  # so many may lie side by side, however large
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,8 @@ def choose_schedule(segments: Segments, cpu: Cpu) -> SegmentSchedule:
     table_bytes = count * width * sum(part.type.nbytes for part in segments.stage.identity)
     # Sorting costs more than a short row does. It also takes 16 bytes an update, which the result must outweigh.
     each = 2 if table_bytes <= _CACHED_TABLE_BYTES else 16 if width < 32 else 2 * width
-    least = count / 2 if width < 8 else each * count
-    if updates < least:
+    if 2 * updates < (count if width < 8 else 2 * each * count):
         return SegmentSchedule(0)
-    room = max(4 // batch, _ALL_TABLES_BYTES // (batch * table_bytes))
-    most = min(updates * width // TASK_POINTS, updates // (8 * count), room, _MOST_CHUNKS)
-    return SegmentSchedule(1 << max(most.bit_length() - 1, 0))
+    room = greatest(FEW_TABLES // batch, _ALL_TABLES_BYTES // (batch * table_bytes))
+    most = least(updates * width // TASK_POINTS, updates // (8 * count), room, _MOST_CHUNKS)
+    return SegmentSchedule(1 << greatest(most.bit_length() - 1, 0))

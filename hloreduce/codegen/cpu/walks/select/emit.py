@@ -24,6 +24,7 @@ from hloreduce.codegen.cpu.walks.select.schedule import SelectionSchedule
 from hloreduce.codegen.cpu.walks.tasks import TASK_POINTS
 from hloreduce.codegen.cpu.walks.walk import Work
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.sizes import divides
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.types import I32, I64
@@ -80,11 +81,11 @@ class _Rows(Frame):
     def _fill(self, name: str, start: Index, count: Index) -> Keys:
         """A list of the keys of `count` places."""
         code, keys = self.code, self._keys(name, count)
-        pack = Pack(self.axis, min(self.length, LANES), Axis(1), LANES)
+        pack = Pack(self.axis, min(LANES, self.length), Axis(1), LANES)
 
         def one_vector(number: Index) -> None:
             place = code.add(start, code.times(number, LANES))
-            place = code.at_most(place, self.length - pack.count) if self.length % LANES else place
+            place = place if divides(LANES, self.length) else code.at_most(place, self.length - pack.count)
             point = (*self.point, (self.axis, self._from_start(place, pack.count)))
             (key,) = self.reader.evaluate(self.key, [()], pack, point)[0]
             if self.selection.reverse:
@@ -98,7 +99,7 @@ class _Rows(Frame):
     def _block(self, number: Index) -> tuple[Keys, Index]:
         code, size = self.code, self.schedule.block
         start = code.times(number, size)
-        count = code.at_most(code.add(code.times(start, -1), self.length), size) if self.length % size else size
+        count = size if divides(size, self.length) else code.at_most(code.add(code.times(start, -1), self.length), size)
         return self._fill("block", start, count), start
 
     def _blocks(self, values: Vars, body: Callable[[Keys, Index, Vars], Vars]) -> Vars:

@@ -10,6 +10,7 @@ from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
 from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.llvm.code import POINTER, Code, Index, Type, Var, Vars, as_var, constant
+from hloreduce.codegen.sizes import known
 
 #: Keys are followed by this many of the greatest key, which lose every tie since they come last.
 PADDING = 4 * LANES
@@ -41,9 +42,7 @@ class Keys:
     def vectors(self, together: int = 1) -> Index:
         """How many groups of vectors hold the keys."""
         step = together * LANES
-        if isinstance(self.count, int):
-            return ceil_div(self.count, step)
-        return self.code.binary("udiv", self.code.binary("add", self.count, step - 1), step)
+        return self.code.divide(self.code.add(self.count, step - 1), step)
 
     def pad(self) -> None:
         for start in range(0, PADDING, LANES):
@@ -51,7 +50,7 @@ class Keys:
 
     def _fold(self, first: Var, step: Callable[[Var, Var], Var], merge: Callable[[Var, Var], Var]) -> Var:
         """A fold of the vectors, as several chains that need not wait for each other."""
-        chains = PADDING // LANES if isinstance(self.count, Var) else min(PADDING // LANES, ceil_div(self.count, LANES))
+        chains = ceil_div(min(PADDING, known(self.count) or PADDING), LANES)
 
         def turn(number: Index, totals: Vars) -> Vars:
             start = self.code.times(number, chains)
@@ -73,11 +72,11 @@ class Keys:
     def of_rank(self, rank: Var, floor: Vars = ()) -> Vars:
         """The key of this rank, and how many keys are less. `floor` may be that pair for a rank that is no higher."""
         code = self.code
-        if isinstance(self.count, int) and self.count <= _FEW:
-            key = self._of_rank_among_few(rank)
+        if not isinstance(self.count, Var) and self.count <= _FEW:
+            key = self._of_rank_among_few(rank, int(self.count))
             return [key, self.counted("slt", key)]
-        least, greatest = (constant(Type(self.memory.scalar), bound) for bound in self.bounds)
-        low, less = floor or (least, as_var(0))
+        lowest, highest = (constant(Type(self.memory.scalar), bound) for bound in self.bounds)
+        low, less = floor or (lowest, as_var(0))
 
         def goes_on(values: Vars) -> Var:
             low, less, high, _ = values
@@ -91,7 +90,7 @@ class Keys:
             return [low, code.select(is_above, passed, less), high, middle]
 
         # The search ends once a probe falls between this key and the one before.
-        low, less, *_ = scalars.loop_while(code, [low, less, greatest, low], goes_on, halve)
+        low, less, *_ = scalars.loop_while(code, [low, less, highest, low], goes_on, halve)
         lows = code.splat(low, LANES)
 
         def smaller(x: Var, y: Var) -> Var:
@@ -102,11 +101,10 @@ class Keys:
         )
         return [_across(code, "smin", found), less]
 
-    def _of_rank_among_few(self, rank: Var) -> Var:
-        assert isinstance(self.count, int)
+    def _of_rank_among_few(self, rank: Var, count: int) -> Var:
         code, found = self.code, self.greatest
-        others = [code.splat(read(self.memory, index), LANES) for index in range(self.count)]
-        for keys in map(self.vector, range(ceil_div(self.count, LANES))):
+        others = [code.splat(read(self.memory, index), LANES) for index in range(count)]
+        for keys in map(self.vector, range(ceil_div(count, LANES))):
             passed = constant(Type("i32", LANES), 0)
             for other in others:
                 passed = tally(code, passed, code.compare("sle", other, keys))

@@ -18,7 +18,8 @@ from hloreduce.codegen.cpu.vectors.points import Writer
 from hloreduce.codegen.cpu.walks.frame import Frame, emit_work
 from hloreduce.codegen.cpu.walks.walk import Work
 from hloreduce.codegen.cpu.walks.window.schedule import Blocks, Join, Term, Tile, WindowSchedule, window_axes
-from hloreduce.codegen.llvm.code import Code, Index, Traits, Vars, as_var
+from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
+from hloreduce.codegen.sizes import compute, divides, greatest, known, least
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.views import View
@@ -37,12 +38,12 @@ def emit_phases(reduction: Reduction, schedule: WindowSchedule, traits: Traits) 
 
 
 class _Range(NamedTuple):
-    """Some points of an axis. In any tile there are between `least` and `most` of them."""
+    """Some points of an axis. In any tile there are between `fewest` and `most` of them."""
 
     axis: Axis
     start: Index
     stop: Index
-    least: int
+    fewest: int
     most: int
 
 
@@ -91,8 +92,8 @@ class _Function(Frame):
         code, slide, reach = self.code, self.slides[number], self.tile.reaches[number]
 
         def before(place: Index) -> Index:
-            if isinstance(place, int):
-                return min(max(ceil_div(place, slide.base), 0), slide.extent)
+            if not isinstance(place, Var):
+                return least(greatest(ceil_div(place, slide.base), 0), slide.extent)
             place = code.intrinsic("smax", place, 0) if slide.low > 0 else place
             if slide.base > 1:
                 place = code.binary("udiv", code.binary("add", place, slide.base - 1), slide.base)
@@ -100,12 +101,12 @@ class _Function(Frame):
 
         last = (self.tiles[number] - 1) * self.schedule.tile[number] * slide.stride - slide.low
         ends = [self._length(_Range(Axis(1), before(at), before(at + reach), 0, 0)) for at in (-slide.low, last)]
-        least = min(count for count in (*ends, reach // slide.base) if isinstance(count, int))
-        most = min(slide.extent, ceil_div(reach, slide.base))
+        fewest = least(reach // slide.base, *(count for count in ends if not isinstance(count, Var)))
+        most = least(slide.extent, ceil_div(reach, slide.base))
         start, stop = before(first), before(code.add(first, reach))
-        if isinstance(start, int) and isinstance(stop, int):
-            least = most = stop - start
-        return _Range(self.axes[number], start, stop, least, most)
+        if not isinstance(start, Var) and not isinstance(stop, Var):
+            fewest = most = stop - start
+        return _Range(self.axes[number], start, stop, fewest, most)
 
     def _empty(self, firsts: Sequence[Index]) -> None:
         code, reduction = self.code, self.reduction
@@ -147,7 +148,7 @@ class _Function(Frame):
     def _blocks(self, blocks: Blocks) -> None:
         """A window is a suffix of one block of its own size, and a prefix of the next (van Herk, Gil and Werman)."""
         code, (buffer, length, size, distance) = self.code, blocks
-        lanes, rows = math.gcd(distance, 2 * self.schedule.lanes), ceil_div(length, distance)
+        lanes, rows = int(compute(math.gcd, distance, 2 * self.schedule.lanes)), ceil_div(length, distance)
 
         def one_strip(block: Index, strip: Index) -> None:
             corner = code.add(code.times(block, size * distance), code.times(strip, lanes))
@@ -204,34 +205,35 @@ class _Function(Frame):
         last = ranges[-1]
         if not all(each.most for each in ranges):
             return
-        is_spanned = len(rest) == 1 and last.least == last.most < _SHORT_AXIS
+        is_spanned = len(rest) == 1 and last.most < _SHORT_AXIS and last.fewest == last.most
 
         def each_point(body: Callable[[Point], None]) -> None:
-            is_some = first.least > 0 or code.compare("ne", as_var(first.start), as_var(first.stop))
+            is_some = first.fewest > 0 or code.compare("ne", as_var(first.start), as_var(first.stop))
             code.only_if(is_some, lambda: code.each(first.start, first.stop, lambda i: body((*point, (first.axis, i)))))
 
         if rest and not is_spanned:
             return each_point(lambda here: self._cover(rest, here, body))
-        inner = replace(last.axis, size=last.most) if is_spanned else Axis(1)
+        inner = replace(last.axis, size=int(last.most)) if is_spanned else Axis(1)
         point = (*point, (inner, last.start)) if is_spanned else point
-        count = min(LANES // inner.size, first.most) if is_spanned else min(self.schedule.lanes, _floor2(first.most))
+        count = int(
+            least(LANES // inner.size, first.most) if is_spanned else _floor2(least(self.schedule.lanes, first.most))
+        )
+        is_even = known(first.most - first.fewest) == 0
+        is_long = is_even or (known(first.fewest) or 0) >= count
 
         def pack(count: int) -> Pack:
             return Pack(first.axis, count, inner, _floor2(2 * count * inner.size - 1))
 
         def step(number: Index) -> None:
             start = code.add(first.start, code.times(number, count))
-            if first.least != first.most or first.most % count:
+            if not (is_even and divides(count, first.most)):
                 start = code.intrinsic("smin", as_var(start), as_var(code.add(first.stop, -count)))
             body(pack(count), (*point, (first.axis, start)))
 
-        length = first.most if first.least == first.most else self._length(first)
-        above = code.add(length, count - 1)
-        steps = above // count if isinstance(above, int) else code.binary("udiv", above, count)
-        code.only_if(
-            first.least >= count or code.compare("uge", as_var(length), count), lambda: code.each(0, steps, step)
-        )
-        if first.least < count:
+        length = first.most if is_even else self._length(first)
+        steps = code.divide(code.add(length, count - 1), count)
+        code.only_if(is_long or code.compare("uge", as_var(length), count), lambda: code.each(0, steps, step))
+        if not is_long:
             code.only_if(code.compare("ult", as_var(length), count), lambda: each_point(partial(body, pack(1))))
         return None
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost, in_lines
 from hloreduce.codegen.cpu.walks.tasks import grain_for
+from hloreduce.codegen.sizes import compute, greatest, recomputed
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.sweeps import Slide
 
@@ -75,7 +77,7 @@ class Tile:
             pitch *= self.reaches[axis]
             if pitch > 3 * lanes:  # whole vectors, and rows that fall into different sets of the cache
                 pitch = ceil_div(pitch, lanes) * lanes
-                pitch += lanes * (pitch % (16 * lanes) == 0)
+                pitch += lanes * compute(operator.not_, pitch % (16 * lanes))
             self.pitches[axis - 1] = pitch
         self.length = 1 + sum((reach - 1) * pitch for reach, pitch in zip(self.reaches, self.pitches, strict=True))
         self.passes: list[Join | Blocks] = []
@@ -91,7 +93,7 @@ class Tile:
                 self.terms = self._slide(length, size, distance)
             length -= (size - 1) * distance
         self.buffers = 1 + max((each.buffer for each in self.passes), default=0)
-        overrun = max((2 * each.distance for each in self.passes if isinstance(each, Blocks)), default=0)
+        overrun = greatest(0, *(2 * each.distance for each in self.passes if isinstance(each, Blocks)))
         self.elements = in_lines(self.length + overrun + 4 * lanes)
 
     def _slide(self, length: int, size: int, distance: int) -> list[Term]:
@@ -123,15 +125,25 @@ def window_axes(reduction: Reduction) -> list[tuple[Axis, Slide]]:
 def choose_schedule(reduction: Reduction, cpu: Cpu) -> WindowSchedule:
     (stage,), slides = reduction.stages, [slide for _, slide in window_axes(reduction)]
     sizes = [value.tensor.nbytes for value in stage.map.returns]
-    lanes, itemsize = max(LANES, 64 // max(sizes)), min(sizes)
+    lanes = max(LANES, 64 // max(sizes))
+    length, *counts = recomputed(_choose_tile, slides, sizes, lanes, stage.order)
+    tiles = math.prod(ceil_div(slide.count, count) for slide, count in zip(slides, counts, strict=True))
+    work = tiles * length * max(2 * sum(sizes), sum(map(cost, reduction.regions)) // 2)
+    return WindowSchedule(lanes, tuple(counts), grain_for(tiles, work, cpu.threads))
+
+
+def _choose_tile(slides: Sequence[Slide], sizes: Sequence[int], lanes: int, order: Order) -> tuple[int, ...]:
+    """The places of the best tile that is found, and then its counts. `sizes` are those of the state's parts."""
+    itemsize = min(sizes)
 
     @functools.cache
     def lay_out(counts: tuple[int, ...]) -> Tile:
-        return Tile(slides, counts, lanes, stage.order)
+        return Tile(slides, counts, lanes, order)
 
     def nbytes(counts: tuple[int, ...]) -> int:
         return lay_out(counts).elements * lay_out(counts).buffers * sum(sizes)
 
+    @functools.cache
     def price(counts: tuple[int, ...]) -> float:
         """The time for one window, up to a factor."""
         tile, run = lay_out(counts), itemsize
@@ -161,6 +173,4 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> WindowSchedule:
     most_bytes = max(_MOST_BYTES, nbytes(counts))
     while price(better := min(neighbours(counts), key=price)) < price(counts):
         counts = better
-    tiles = math.prod(ceil_div(slide.count, count) for slide, count in zip(slides, counts, strict=True))
-    work = tiles * lay_out(counts).length * max(2 * sum(sizes), sum(map(cost, reduction.regions)) // 2)
-    return WindowSchedule(lanes, counts, grain_for(tiles, work, cpu.threads))
+    return lay_out(counts).length, *counts
