@@ -3,6 +3,7 @@
 # ruff: noqa: F821 - lit defines `config`
 import os
 import shlex
+import shutil
 import sys
 
 import lit.formats
@@ -23,5 +24,8 @@ for name in ("PYTHONPATH", "XLA_FLAGS", "JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES")
         config.environment[name] = os.environ[name]
 config.environment["HLOREDUCE_CACHE"] = ""
 config.environment["HLOREDUCE_VERIFY_PLACEMENT"] = "1"
+
+if shutil.which("cc"):
+    config.available_features.add("cc")
 
 config.substitutions += [(r"\bFileCheck\b", "filecheck"), ("%python", shlex.quote(sys.executable))]

@@ -27,6 +27,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     os.environ["HLOREDUCE_VERIFY_PLACEMENT"] = "1"
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
+    config.addinivalue_line("markers", "extras: needs libraries that `make test` does not install; see the README")
     config.addinivalue_line("markers", "cpu: tests what only a CPU promises, and runs there whatever --device says")
     if config.getoption("--device") == "gpu" and not _devices("gpu"):
         raise pytest.UsageError(f"--device=gpu: {NO_GPU}")

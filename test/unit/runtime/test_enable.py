@@ -189,6 +189,7 @@ def test_a_missing_program_is_one_error(arguments, message):
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize(
     "name",
     ["flax_linen", "flax_nnx", "optax_fit", "equinox_mlp", "diffrax_decay", "numpyro_schools", "blackjax_normal"],

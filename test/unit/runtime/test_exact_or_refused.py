@@ -43,6 +43,7 @@ def overlapping_windows(x):
 
 SUMS = {
     "max-pool gradient": max_pool_gradient,
+    "subtract": lambda x: -jnp.zeros(2).at[np.zeros(3, int)].subtract(x)[0],
     "part of a row": lambda x: jnp.zeros((2, 4)).at[np.zeros(3, int), 1:3].add(x[:, None])[0, 2],
     "overlapping windows": overlapping_windows,
     "gradient of a gather": lambda x: jax.vjp(lambda y: y[np.zeros(3, int)], jnp.ones(2))[1](x)[0][0],

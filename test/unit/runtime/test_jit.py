@@ -348,6 +348,7 @@ def test_no_global_setting_changes(fresh_python):
     assert fresh_python(script) == "True True\n"
 
 
+@pytest.mark.extras
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["torch", "iree"])), reason="needs the benchmark extra")
 @pytest.mark.parametrize("before", [True, False])
 def test_torch_and_iree_work_beside_us(before, fresh_python):
@@ -360,6 +361,7 @@ def test_torch_and_iree_work_beside_us(before, fresh_python):
         iree.compiler.ir.Module.parse("module {{}}", iree.compiler.ir.Context())
         x = torch.arange(6.0, requires_grad=True).reshape(2, 3)
         print(total(x).tolist(), total(x.T.bfloat16()).tolist(), hloreduce.reduce(x.double(), "max").dtype)
+        assert type(hloreduce.reduce(x.bfloat16(), "max", 0)) is np.ndarray
     """
     assert fresh_python(script) == "[3.0, 5.0, 7.0] [3.0, 12.0] float64\n"
 

@@ -130,6 +130,7 @@ def test_an_object_may_be_changed_only_at_the_trace_level_that_unflattened_it(ji
     assert function(Box(TELLTALE)).value.tolist() == TOTAL
 
 
+@pytest.mark.extras
 def test_nnx_objects(jit):
     nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
 
