@@ -147,3 +147,9 @@ def test_a_file_keeps_the_meaning_of_stablehlo():
     x = np.full((ROWS, COLUMNS), np.nan, np.float32)
     text = jax.jit(lambda y: (y * ~jnp.isnan(y)).sum(1)).lower(x).as_text()
     assert np.isnan(hloreduce.compile(hloreduce.parse(text))(x)).all()
+
+
+def test_merged_exponents_of_narrow_floats_are_not_rounded(ours):
+    a, c = (20 + normal(0)).astype(jnp.bfloat16), (normal(1) / 16).astype(jnp.bfloat16)
+    found = ours(lambda a, c: (jnp.exp(a) * jnp.exp(c)).max(1))(a, c)
+    np.testing.assert_allclose(np.float64(found), np.exp(np.float64(a) + np.float64(c)).max(1), rtol=2**-7)

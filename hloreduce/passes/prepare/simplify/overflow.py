@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.rewrite import Rewriter
-from hloreduce.ir.types import Kind
+from hloreduce.ir.types import F32, Kind
 from hloreduce.passes.prepare.simplify.sources import are_equal, number_in, source_of
 
 #: XLA writes these powers out as a product, a quotient or a root, so a logarithm of one keeps the NaN of a negative.
@@ -25,7 +25,8 @@ def _log(b: Rewriter, x: Value) -> Value | None:
     if operands := source.operands("exponential"):
         return source.moved(b, operands[0])
     if (operands := source.operands("power")) and number_in(b, operands[1]) not in _SPELT_OUT:
-        return source.moved(b, _exponent(b, b.apply("log", b.apply("abs", operands[0])), operands[1]))
+        logarithm = b.apply("log", b.apply("abs", _wide(b, operands[0])))
+        return source.moved(b, b.convert(_exponent(b, logarithm, _wide(b, operands[1])), x.element))
     return None
 
 
@@ -33,8 +34,14 @@ def _power(b: Rewriter, x: Value, exponent: Value) -> Value | None:
     """`pow(exp(a), c)` is `exp(a * c)`."""
     source = source_of(b, x)
     if operands := source.operands("exponential"):
-        return b.apply("exponential", _exponent(b, source.moved(b, operands[0]), exponent))
+        logarithm = _exponent(b, _wide(b, source.moved(b, operands[0])), _wide(b, exponent))
+        return b.convert(b.apply("exponential", logarithm), x.element)
     return _root(b, x) if number_in(b, exponent) == 0.5 else None
+
+
+def _wide(b: Rewriter, x: Value) -> Value:
+    """An exponent that was rounded to bf16 would put its exponential several percent off."""
+    return b.convert(x, F32) if x.element.bits < 32 else x
 
 
 def _exponent(b: Rewriter, logarithm: Value, power: Value) -> Value:
@@ -60,15 +67,18 @@ def _root(b: Rewriter, x: Value) -> Value | None:
 def _of_exponentials(name: str) -> Callable[[Rewriter, Value, Value], Value | None]:
     """`exp(a) * exp(c)` is `exp(a + c)`, and likewise for a quotient."""
 
+    def merged(b: Rewriter, a: Value, c: Value) -> Value:
+        return b.convert(b.apply("exponential", b.apply(name, _wide(b, a), _wide(b, c))), a.element)
+
     def rule(b: Rewriter, x: Value, y: Value) -> Value | None:
         left, right = source_of(b, x), source_of(b, y)
         if not (a := left.operands("exponential")) or not (c := right.operands("exponential")):
             return None
         if left.route == right.route:
-            return left.moved(b, b.apply("exponential", b.apply(name, *a, *c)))
+            return left.moved(b, merged(b, *a, *c))
         if min(left.value.tensor.size, right.value.tensor.size) < x.tensor.size:
             return None  # an outer product would need an exponential for each pair
-        return b.apply("exponential", b.apply(name, left.moved(b, *a), right.moved(b, *c)))
+        return merged(b, left.moved(b, *a), right.moved(b, *c))
 
     return rule
 
