@@ -158,6 +158,32 @@ def _monotone(function: Any, ulps: float = 8) -> Any:
     return rule
 
 
+def _exponential(x: Bounds, dtype: Any, **_: Any) -> Bounds:
+    """A product of two exponentials may be taken as one, of a rounded sum."""
+    slack = np.nan_to_num(_epsilon(dtype) * x.magnitude, posinf=0)
+    return _monotone(np.exp)(Bounds(x.low - slack, x.high + slack), dtype)
+
+
+def _real_power(x: Bounds, y: Bounds, dtype: Any, **_: Any) -> Bounds:
+    return _unless(~(x.low > 0), _rounded(*_corners(np.power, x, y), dtype, 8))
+
+
+def _remainder(x: Bounds, y: Bounds, **_: Any) -> Bounds:
+    """By a positive constant."""
+    low, high = np.fmod(x.low, y.low), np.fmod(x.high, y.low)
+    wraps = (x.high - x.low >= y.low) | (low > high)
+    return _unless(np.isinf(x.magnitude), Bounds(np.where(wraps, -y.low, low), np.where(wraps, y.low, high)))
+
+
+def _modulus(x: Bounds, y: Bounds, dtype: Any, **_: Any) -> Bounds:
+    """It stands for the complex number, of which programs take only the `abs`."""
+    return _rounded(*_corners(np.hypot, _absolute(x), _absolute(y)), ml_dtypes.finfo(dtype).dtype, 8)
+
+
+def _iota(shape: Any, dimension: int, **_: Any) -> Bounds:
+    return Bounds(*[np.indices(shape, np.float64, sparse=True)[dimension]] * 2)
+
+
 def _logistic(x: Bounds, dtype: Any, **_: Any) -> Bounds:
     """JAX lowers it to these steps, each rounded to the type."""
     return _divide(_ONE, _add(_ONE, _monotone(np.exp)(_negate(x), dtype), dtype), dtype)
@@ -257,12 +283,15 @@ def _reduce_sum(x: Bounds, axes: Sequence[int], dtype: Any, **_: Any) -> Bounds:
 
 
 def _reduce_prod(x: Bounds, axes: Sequence[int], dtype: Any, **_: Any) -> Bounds:
-    rows, limits = _in_rows(x, axes), ml_dtypes.finfo(dtype)
-    factors = [rows.moved(lambda part, i=i: part[..., i]) for i in range(rows.low.shape[-1])]
-    low, high, _ = functools.reduce(lambda a, b: Bounds(*_corners(np.multiply, a, b)), factors)
-    least, most = np.minimum(_absolute(rows).low, 1).prod(-1), np.maximum(rows.magnitude, 1).prod(-1)
-    is_out_of_range = (least < float(limits.tiny)) | (most > float(limits.max))  # in some order of the factors
-    return _unless(is_out_of_range, _rounded(low, high, dtype, len(factors)))
+    """A product neither overflows nor underflows on the way, so it is bounded by sums of logarithms."""
+    rows = _in_rows(x, axes)
+    logarithms = [np.log(part.astype(np.longdouble)) for part in _absolute(rows)[:2]]
+    least, most = (np.exp(each.sum(-1)).astype(np.float64) for each in logarithms)
+    error = np.finfo(np.longdouble).eps * np.nan_to_num(abs(logarithms[1]), posinf=0).sum(-1).max(initial=0)
+    least = np.where(((rows.low < 0) & (rows.high > 0)).any(-1), -most, least)
+    is_negative = (rows.low < 0).sum(-1) % 2 == 1
+    low, high = np.where(is_negative, -most, least), np.where(is_negative, -least, most)
+    return _rounded(low, high, dtype, rows.low.shape[-1] + 8 * float(error) / _epsilon(dtype))
 
 
 def _window_sum(low: Any, high: Any, magnitude: Any, size: int, dtype: Any) -> Bounds:
@@ -401,7 +430,15 @@ RULES: dict[str, Callable[..., Bounds | list[Bounds]]] = {
     "integer_pow": _power,
     "one_minus_square": lambda x, dtype, **_: _multiply(_add(_ONE, x, dtype), _add(_ONE, _negate(x), dtype), dtype),
     "square": functools.partial(_power, y=2),
-    **{name: _monotone(getattr(np, name)) for name in ("exp", "log", "log1p", "tanh", "sqrt")},
+    **{name: _monotone(getattr(np, name)) for name in ("log", "log1p", "tanh", "sqrt")},
+    "exp": _exponential,
+    "pow": _real_power,
+    "rem": _remainder,
+    "complex": _modulus,
+    "acos": lambda x, dtype, **_: _monotone(np.arccos, 8 * float(ml_dtypes.finfo(dtype).eps) / _epsilon(dtype))(
+        x, dtype
+    ),
+    "iota": _iota,
     "rsqrt": lambda x, **rest: _unless(x.low <= 0, _monotone(lambda a: a**-0.5)(x, **rest)),
     "logistic": _logistic,
     "sin": _wave(np.sin),
@@ -418,6 +455,7 @@ RULES: dict[str, Callable[..., Bounds | list[Bounds]]] = {
     **dict.fromkeys(("max", "or"), _extremum(np.maximum)),
     **dict.fromkeys(("min", "and"), _extremum(np.minimum)),
     "select_n": _select,
+    "reduce_and": lambda x, axes, **_: Bounds(x.low.min(axes), x.high.min(axes)),
     "reduce_max": _reduce_max,
     "reduce_min": lambda x, **rest: _mirrored(_reduce_max(_mirrored(x), **rest)),
     "argmax": _argmax,

@@ -12,6 +12,9 @@ from tools.fuzz.program import Shape, Value
 
 FLOATS = ("float32",) * 7 + ("bfloat16", "float16", "float64")
 
+#: In elements. Only the values that a program computes may be larger.
+LARGEST_INPUT = 1 << 22
+
 ORDINARY = "{rng}.normal(size={shape})"
 #: `tiny` is the smallest normal number of the type, and `huge` the largest.
 EDGES = (
@@ -23,6 +26,8 @@ EDGES = (
     "{rng}.normal(size={shape}) * {tiny:.3g} ** 0.5",
     "{rng}.normal(size={shape}) * 2 + np.log({tiny:.3g})",
     "{rng}.choice([0.1, -0.0, 0.0, 3, np.inf, -np.inf, np.nan], {shape}, p=[0.3, 0.2, 0.2, 0.27, 0.01, 0.01, 0.01])",
+    "np.where({rng}.random({shape}) < 0.3, -np.inf, {rng}.normal(size={shape}))",
+    "{rng}.uniform(-1, 1, {shape}) * 5 * np.log({huge:.3g})",
 )
 
 #: Ways to say `{f}({0})`.
@@ -75,7 +80,11 @@ class Draw:
         return tuple(sorted({self.axis(x) for _ in range(self.pick(1, 1, 1, 2, 3))}))
 
     def reduced(self, x: Value, kind: str, axes: Shape) -> Value:
-        return Value(f"{{0}}.{kind}({axes}, keepdims=True)", (x,), kept(x.shape, axes), x.dtype)
+        """A position along one axis has the type of `x` too."""
+        text = f"{{0}}.{kind}({axes}, keepdims=True)"
+        if kind.startswith("arg"):
+            text = f"{{0}}.{kind}({axes[0]}, keepdims=True).astype({{0}}.dtype)"
+        return Value(text, (x,), kept(x.shape, axes), x.dtype)
 
     def source_of(self, x: Value) -> Value:
         """A float array that `x` is computed from."""

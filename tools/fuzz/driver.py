@@ -6,24 +6,31 @@ import argparse
 import collections
 import functools
 import itertools
-import multiprocessing
+import math
 import os
+import time
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 
-from tools.fuzz import generator, results, speed
+from tools.capped import Capped, Died
+from tools.fuzz import generator, memory, results, speed
+from tools.fuzz.program import Program
 from tools.fuzz.results import Finding
 from tools.fuzz.shrink import shrink
 
-#: A process keeps the code of every kernel, so it is replaced after this many programs.
-_PROGRAMS_IN_A_PROCESS = 500
+_CPU_SECONDS = 60
+_MEMORY_BYTES = 4 << 30
+#: A process keeps the code of every kernel, so it is replaced after this many cases.
+_CASES_IN_A_PROCESS = 2000
 
-_HUNTS = {"results": (generator.for_results, results.judge), "speed": (generator.for_speed, speed.judge)}
+_HUNTS = {
+    "results": (generator.for_results, results.judge),
+    "memory": (generator.for_memory, memory.judge),
+    "speed": (generator.for_speed, speed.judge),
+}
 
 
 def _parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -32,16 +39,21 @@ def _parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         description="Run seeded random JAX programs under hloreduce, and print a script for each kind of finding.",
     )
     add = parser.add_argument
-    add("hunt", nargs="?", choices=list(_HUNTS), default="results", help="wrong results (the default), or slowdowns")
-    add("--seed", type=int, default=0, help="that of the first program; the next has the next (default: 0)")
-    add("--count", type=int, default=100, help="how many programs (default: %(default)s)")
+    add("hunts", nargs="*", metavar="HUNT", help=f"{', '.join(_HUNTS)} (default: results and memory)")
+    add("--seed", type=int, default=0, help="the first seed; each gives one program for each hunt (default: 0)")
+    add("--count", type=int, help="stop after this many seeds (default: 100, or no limit with --seconds)")
+    add("--seconds", type=float, help="start no case after this long")
     add("--devices", type=int, default=1, metavar="N", help="shard the inputs over N virtual CPU devices")
     add("--entry", choices=["jit", "enable"], default="jit", help="how programs get kernels (default: jit)")
-    add("--shrink", type=int, default=1, metavar="N", help="shrink the first N wrong results of each kind (default: 1)")
+    add("--shrink", type=int, default=1, metavar="N", help="shrink the first N findings of each kind (default: 1)")
     add("--reproducers", type=Path, metavar="DIR", help="write the script of every finding there, and print none")
     options = parser.parse_args(arguments)
-    if min(options.count, options.devices) < 1:
-        parser.error("--count and --devices must be at least 1")
+    if unknown := sorted(set(options.hunts) - set(_HUNTS)):
+        parser.error(f"'{unknown[0]}' is not one of {', '.join(_HUNTS)}")
+    if not all(each is None or each > 0 for each in (options.count, options.seconds, options.devices)):
+        parser.error("--count, --seconds and --devices must be positive")
+    options.hunts = options.hunts or ["results", "memory"]
+    options.count = options.count or (None if options.seconds else 100)
     if options.reproducers:
         try:
             options.reproducers.mkdir(parents=True, exist_ok=True)
@@ -58,43 +70,47 @@ def _start(devices: int) -> None:
     warnings.simplefilter("ignore")
 
 
-def _try(seed: int, options: argparse.Namespace, seen: collections.Counter[str]) -> Finding | None:
-    generate, judge = _HUNTS[options.hunt]
-    judge = functools.partial(judge, entry=options.entry)
-    finding = next(filter(None, map(judge, generate(seed, options.devices))), None)
-    if finding and options.hunt == "results" and seen[finding.kind] < options.shrink:
-        return shrink(finding, judge)
-    return finding
+def _judge(process: Capped, hunt: str, entry: str, program: Program) -> Finding | None:
+    """A case runs in another process, so that a crash or a hang is a finding like any other."""
+    try:
+        return process.call(_HUNTS[hunt][1], program, entry)
+    except Died as death:
+        kind, _, cause = str(death).partition(" ")
+        return Finding(kind, program, results.RUNS[entry], cause)
+    except RuntimeError as error:
+        error.add_note(f"The fuzzer itself failed, on this program:\n{program.source()}")
+        raise
 
 
-def _findings(options: argparse.Namespace, seen: collections.Counter[str]) -> Iterator[tuple[int, Finding]]:
-    """Programs run in another process, so that a crash is a finding like any other."""
-    seeds = iter(range(options.seed, options.seed + options.count))
-    while first := list(itertools.islice(seeds, 1)):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (options.devices,)) as process:
-            for seed in itertools.chain(first, itertools.islice(seeds, _PROGRAMS_IN_A_PROCESS - 1)):
-                try:
-                    if finding := process.submit(_try, seed, options, seen).result():
-                        yield seed, finding
-                except BrokenProcessPool:
-                    program, *_ = _HUNTS[options.hunt][0](seed, options.devices)
-                    yield seed, Finding("crash", program, results.RUNS[options.entry])
-                    break
-                except Exception as error:
-                    error.add_note(f"The fuzzer itself failed, on seed {seed}.")
-                    raise
+def _report(seed: int, finding: Finding, folder: Path | None, *, is_new: bool) -> None:
+    print(f"# seed {seed}: {finding.kind} {finding.remark}".rstrip(), flush=True)
+    if folder:
+        (folder / f"{finding.kind}_{seed}.py").write_text(finding.reproducer(), "utf-8")
+    elif is_new:
+        print(finding.reproducer(), flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse_options(arguments)
+    end = time.monotonic() + (options.seconds or math.inf)
+    seeds = itertools.islice(itertools.count(options.seed), options.count)
     seen: collections.Counter[str] = collections.Counter()
-    for seed, finding in _findings(options, seen):
-        print(f"# seed {seed}: {finding.kind} {finding.remark}".rstrip(), flush=True)
-        if options.reproducers:
-            (options.reproducers / f"{finding.kind}_{seed}.py").write_text(finding.reproducer(), "utf-8")
-        elif seen[finding.kind] < max(options.shrink, 1):
-            print(finding.reproducer(), flush=True)
-        seen[finding.kind] += 1
+    tried = 0
+
+    def in_time(_: object = None) -> bool:
+        return time.monotonic() < end
+
+    start = functools.partial(_start, options.devices)
+    with Capped(start, _CPU_SECONDS, _MEMORY_BYTES, _CASES_IN_A_PROCESS) as process:
+        for seed, hunt in itertools.takewhile(in_time, ((seed, hunt) for seed in seeds for hunt in options.hunts)):
+            judge = functools.partial(_judge, process, hunt, options.entry)
+            tried += 1
+            programs = itertools.takewhile(in_time, _HUNTS[hunt][0](seed, options.devices))
+            if finding := next(filter(None, map(judge, programs)), None):
+                if hunt != "speed" and seen[finding.kind] < options.shrink:
+                    finding = shrink(finding, judge, in_time)
+                _report(seed, finding, options.reproducers, is_new=seen[finding.kind] < max(options.shrink, 1))
+                seen[finding.kind] += 1
     kinds = "".join(f", {count} {kind}" for kind, count in seen.most_common())
-    print(f"# {seen.total()} findings in {options.count} programs{kinds}")
+    print(f"# {seen.total()} findings in {tried} programs{kinds}")
     return int(bool(seen))

@@ -6,10 +6,23 @@ import math
 import random
 from dataclasses import replace
 
-from tools.fuzz.drawing import EDGES, FLOATS, Draw, like
+from tools.fuzz.drawing import EDGES, FLOATS, LARGEST_INPUT, Draw, like
 from tools.fuzz.identities import draw_identity
 from tools.fuzz.program import Output, Program, Shape, Value
-from tools.fuzz.steps import STEPS, loop, multiply, normalise, reduce_and_use
+from tools.fuzz.steps import (
+    STEPS,
+    binary,
+    cancelling,
+    loop,
+    mask,
+    multiply,
+    normalise,
+    rearrange,
+    reduce_and_use,
+    select,
+    unary,
+    unfused,
+)
 
 #: Around the widths of vectors, and the lengths of blocks and chunks.
 _SIZES = (1, 2, 3, 4, 4, 8, 8, 15, 16, 17, 18, 32, 33, 64, 100, 1000)
@@ -53,8 +66,8 @@ def for_results(seed: int, devices: int = 1) -> list[Program]:
     most = max(most, math.prod(draw.values[0].shape))
     last = _grow(draw, draw.pick(0, 0, 1, 1, 2, 3, 4), 2 * most)
     if draw.chance(0.7):
-        last = _grow(draw, 1, 2 * most, [multiply])
-    if draw.chance(0.7):
+        last = _grow(draw, 1, 2 * most, [multiply, multiply, mask, cancelling])
+    if draw.chance(0.6):
         outputs = [draw_identity(draw, last)]
     else:
         used = draw.pick(reduce_and_use, normalise)(draw, last)
@@ -67,6 +80,24 @@ def for_results(seed: int, devices: int = 1) -> list[Program]:
     program = Program(tuple(outputs), devices=devices)
     edges = (replace(start, text=draw.data(start.shape, start.dtype, each)) for each in EDGES)
     return [program, *(program.with_replaced(start, each) for each in edges)]
+
+
+def for_memory(seed: int, devices: int = 1) -> list[Program]:
+    """A reduction of all pairs of two small inputs, which take gigabytes, or megabytes, if they are stored."""
+    draw = Draw(random.Random(seed), devices)
+    while True:
+        rows, columns = draw.pick((1500, 2048), (64, 50000), (8000, 10000), (8000, 10000), (300000, 256), (30, 2**21))
+        dtype, inner = draw.pick(*FLOATS), draw.pick((), (), (3,))
+        pair = draw.input((rows, 1, *inner), dtype), draw.input((columns, *inner), dtype)
+        draw.values = [Value(f"{{0}} {draw.pick(*'*--')} {{1}}", pair, (rows, columns, *inner), dtype)]
+        steps = [unary, unary, unfused, unfused, binary, select, mask, rearrange, *[reduce_and_use] * draw.pick(0, 1)]
+        last = _grow(draw, draw.pick(1, 2, 3), 2 * math.prod(draw.values[0].shape), steps)
+        axis = max(range(len(last.shape)), key=lambda axis: last.shape[axis] * draw.random.random())
+        kinds = draw.random.sample(["sum", "mean", "var", "max", "min", "argmin", "argmax"], draw.pick(1, 1, 2))
+        outputs = (Output(draw.reduced(last, kind, (axis,))) for kind in kinds)
+        program = Program(tuple(outputs), devices=devices)
+        if all(value.operands or math.prod(value.shape) <= LARGEST_INPUT for value in program.values):
+            return [program]
 
 
 def for_speed(seed: int, devices: int = 1) -> list[Program]:

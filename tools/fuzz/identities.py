@@ -25,6 +25,10 @@ def _identity(row: Identity) -> Identity:
     return row
 
 
+#: These hold even where `jax.jit` breaks them, whichever engine runs the reduction.
+PROMISES = ("product_comes_back",)
+
+
 def draw_identity(draw: Draw, y: Value) -> Output:
     identity = draw.pick(*IDENTITIES)
     text, operands, holds = identity(draw, y, draw.axes(y))
@@ -42,6 +46,11 @@ def _reduced(draw: Draw, y: Value, kind: str, axes: Shape) -> Value:
         result = replace(result, text=f"{{0}}.T.{kind}({mirrored}, keepdims=True).T")
     result = replace(result, is_fixed=True)
     return draw.called(result, y) if draw.chance(0.1) else result
+
+
+def _stored(y: Value) -> Value:
+    """The same array, which XLA can neither compute twice nor merge with its users."""
+    return replace(like(y, "lax.optimization_barrier({0})"), is_fixed=True)
 
 
 def _tiny(y: Value) -> str:
@@ -132,3 +141,37 @@ def log_softmax_is_not_positive(draw: Draw, y: Value, axes: Shape) -> Row:
 def gradient_of_maximum(draw: Draw, y: Value, axes: Shape) -> Row:
     holds = f"(abs(r[0].sum({axes}, np.longdouble) - 1) < {_slack(y, axes)}) | np.isnan(r[1])"
     return f"jax.grad(lambda a: a.max({axes}).sum())({{0}}), {{0}}.max({axes})", (y,), holds
+
+
+@_identity
+def subnormals_count_as_zeros(draw: Draw, y: Value, axes: Shape) -> Row:
+    holds = f"(~(abs(r[1]) < {_tiny(y)})).sum({axes}) == r[0]"
+    return f"jnp.count_nonzero({{0}}, {axes}), {{0}}", (_stored(y),), holds
+
+
+@_identity
+def guard_keeps_from_the_pole(draw: Draw, y: Value, axes: Shape) -> Row:
+    shares = replace(like(y, draw.pick("{0}", "jnp.exp({0})", f"jax.nn.softmax({{0}}, {axes})")), is_fixed=True)
+    return f"jnp.log(jnp.where({{0}} > 0, {{0}}, 1)).min({axes}),", (shares,), "r[0] > -1000"
+
+
+@_identity
+def masked_terms_do_not_count(draw: Draw, y: Value, axes: Shape) -> Row:
+    kind = draw.pick(f"sum({axes})", f"max({axes})", f"cumsum({axes[0]})")
+    holds = f"(r[0] >= 0) & (r[0] <= {length(y, axes) * 1.01})"
+    return f"(jnp.sqrt({{0}}) * (({{0}} > 0) & ({{0}} < 1))).astype(float).{kind},", (y,), holds
+
+
+@_identity
+def picked_function_has_the_bits_of_xla(draw: Draw, y: Value, axes: Shape) -> Row:
+    """Another program, which has no reduction, computes the function again."""
+    function = draw.pick("jnp.tanh", "jnp.exp", "jnp.sin", "jnp.expm1", "jax.nn.sigmoid")
+    again = f"np.asarray(jax.jit({function})(r[1].astype(jnp.{y.dtype})), float).max({axes})"
+    return f"{function}({{0}}).max({axes}), {{0}}", (_stored(y),), _same("r[0]", again, y)
+
+
+@_identity
+def product_comes_back(draw: Draw, y: Value, axes: Shape) -> Row:
+    factors = _stored(replace(like(y, "jnp.where({0} > 0, 4096, 0.25).astype({0}.dtype)"), is_fixed=True))
+    both = draw.pick(f"jnp.concatenate([{{0}}, 1 / {{0}}], {axes[0]})", "jnp.stack([{0}, 1 / {0}], -1)")
+    return f"{both}.prod({(*axes, -1) if 'stack' in both else axes}),", (factors,), "r[0] == 1"

@@ -9,15 +9,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import hloreduce
-from tools.fuzz import bounds
+from tools.fuzz import bounds, finiteness
+from tools.fuzz.identities import PROMISES
 from tools.fuzz.program import Output, Program
 
 RUNS = {
     "jit": "results = hloreduce.jit(program)(*arguments)",
     "enable": "with hloreduce.enable():\n    results = jax.jit(program)(*arguments)",
+}
+_THEIRS = "theirs = jax.jit(program).lower(*arguments).compile()"
+COMPILES = {
+    "jit": f"{_THEIRS}\nours = hloreduce.jit(program).lower(*arguments).compile()",
+    "enable": f"{_THEIRS}\nwith hloreduce.enable():\n"
+    "    ours = jax.jit(lambda *xs: program(*xs)).lower(*arguments).compile()",
 }
 
 
@@ -46,22 +54,35 @@ def judge(program: Program, entry: str = "jit") -> Finding | None:
             exec(RUNS[entry], scope)
             ours = _on_host(scope["results"])
         except Exception as error:
-            jax.jit(functools.partial(function))(*arguments)  # if this raises too, the generator is at fault
+            _stock(function)(*arguments)  # if this raises too, the generator is at fault
             return Finding(f"raises_{type(error).__name__}", program, RUNS[entry])
         limits = functools.cache(functools.partial(_bounds, program))
+        stock = _stock(function)
         for index, output in enumerate(program.outputs):
+            shown = f"{RUNS[entry]}\nr = jax.tree.map(lambda each: np.asarray(each).astype(float), results[{index}])"
+            if not output.holds and not np.isfinite(ours[index]).all():
+                lost = np.isfinite(_on_host(stock(*arguments))[index]) & ~np.isfinite(ours[index])
+                if lost.any():
+                    is_sure = np.isfinite(limits()[output].magnitude)
+                    lost &= is_sure | finiteness.saved_by_listed_rewrites(function, arguments)[index]
+                for place in np.argwhere(lost)[:1]:
+                    return Finding("finite", program, f"{shown}\nassert np.isfinite(r[{tuple(place.tolist())}])")
             if (failed := _failed_test(output, ours[index], limits)) is None:
                 continue
-            stock = jax.jit(functools.partial(function))
             # XLA, too, may give one value two sets of bits. That excuses us only where it runs a reduction.
-            is_promised = "remark: xla" not in hloreduce.jit(function).explain(*arguments)
+            is_promised = output.name in PROMISES or "remark: xla" not in hloreduce.jit(function).explain(*arguments)
             # Whether that fault shows depends on last bits, which a kernel before it may have changed.
             trials = [arguments] if not output.holds else [] if is_promised else [arguments, *_others(arguments)]
             allowed = functools.partial(limits, tags=not is_promised)
             if not any(_failed_test(output, _on_host(stock(*each))[index], allowed) for each in trials):
-                fetch = f"r = jax.tree.map(lambda each: np.asarray(each).astype(float), results[{index}])"
-                return Finding(output.name, program, f"{RUNS[entry]}\n{fetch}\nassert {failed}")
+                return Finding(output.name, program, f"{shown}\nassert {failed}")
     return None
+
+
+@functools.lru_cache(maxsize=1)
+def _stock(function: Any) -> Any:
+    """`jax.jit` alone. It has a function of its own, so that it shares no executable with `enable`."""
+    return jax.jit(functools.partial(function))
 
 
 def _others(arguments: list[Any]) -> Iterator[list[Any]]:
@@ -81,7 +102,11 @@ def _on_host(results: Any) -> Any:
 def _failed_test(output: Output, r: Any, limits: Any) -> str | None:
     """An expression of `r` that should be true and is not."""
     if output.holds:
-        return None if np.all(eval(output.holds, {"np": np, "r": r})) else f"np.all({output.holds})"
+        return (
+            None
+            if np.all(eval(output.holds, {"jax": jax, "jnp": jnp, "np": np, "r": r}))
+            else f"np.all({output.holds})"
+        )
     low, high, _ = allowed = limits()[output]
     for place in np.argwhere(allowed.excludes(r))[:1]:
         at = tuple(place.tolist())

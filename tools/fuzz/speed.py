@@ -5,18 +5,13 @@ from __future__ import annotations
 import textwrap
 
 from tools.fuzz.program import Program
-from tools.fuzz.results import Finding, loaded
+from tools.fuzz.results import COMPILES, Finding, loaded
 
 LEAST_SPEED = 0.95
 #: Noise seldom repeats itself, so a program is slow only if it is so in each of this many rounds.
 _ROUNDS = 5
 
-_SETUPS = {
-    "jit": "ours = hloreduce.jit(program).lower(*arguments).compile()",
-    "enable": "with hloreduce.enable():\n    ours = jax.jit(lambda *xs: program(*xs)).lower(*arguments).compile()",
-}
 _TIMING = textwrap.dedent("""
-    theirs = jax.jit(program).lower(*arguments).compile()
     arguments = jax.device_put(arguments)
 
 
@@ -37,7 +32,7 @@ _TIMING = textwrap.dedent("""
 def judge(program: Program, entry: str = "jit") -> Finding | None:
     with loaded(program) as (function, arguments):
         scope = {**function.__globals__, "arguments": arguments}
-        exec(_SETUPS[entry] + _TIMING, scope)
+        exec(COMPILES[entry] + _TIMING, scope)
         speeds = []
         for _ in range(_ROUNDS):
             speeds.append(scope["speed"]())
@@ -45,4 +40,4 @@ def judge(program: Program, entry: str = "jit") -> Finding | None:
                 return None
     kind = "slow_loop" if "fori_loop" in program.outputs[0].value.text else "slow"
     check = f"assert (ratio := speed()) >= {LEAST_SPEED}, ratio  # it was {max(speeds):.2f} at best"
-    return Finding(kind, program, f"{_SETUPS[entry]}{_TIMING}\n{check}", f"{max(speeds):.2f} of jax.jit's speed")
+    return Finding(kind, program, f"{COMPILES[entry]}{_TIMING}\n{check}", f"{max(speeds):.2f} of jax.jit's speed")

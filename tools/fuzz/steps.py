@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tools.fuzz.drawing import FLOATS, Draw, kept, like
+from tools.fuzz.drawing import FLOATS, Draw, like
 from tools.fuzz.program import Value
 
 Step = Callable[[Draw, Value], Value | None]
@@ -17,7 +17,18 @@ Step = Callable[[Draw, Value], Value | None]
 STEPS: list[Step] = []
 
 #: JAX has no gradient of the first, and `bounds` no rule for those of the others.
-_NO_GRADIENT = ("fori_loop(0, turns", "jnp.sort", "lax.cummax", "lax.max", "lax.top_k", "jax.ops")
+_NO_GRADIENT = (
+    "fori_loop(0, turns",
+    "jnp.sort",
+    "lax.cummax",
+    "lax.max",
+    "lax.top_k",
+    "jax.ops",
+    "jnp.fmod",
+    "jnp.prod",
+    "lax.complex",
+    "jnp.arccos",
+)
 
 
 def _step(weight: int) -> Callable[[Step], Step]:
@@ -59,13 +70,51 @@ def select(draw: Draw, x: Value) -> Value:
     return like(x, f"jnp.where({{0}} {draw.pick('>', '<=', '!=')} {{1}}, {{0}}, {other})", draw.partner(x))
 
 
+@_step(4)
+def mask(draw: Draw, x: Value) -> Value:
+    """A product with a boolean, which hides what is not finite only where XLA makes it a `select`."""
+    axes, axis = draw.axes(x), draw.axis(x)
+    truths = draw.pick("jnp.isfinite({0})", "(~jnp.isnan({0}))", "({0} > {1})", "({0} > 0)", "(abs({0}) < 1e-3)")
+    p = draw.pick(truths, truths, f"{truths}.astype({{0}}.dtype)", f"({truths} * 1.0)")
+    texts = [f"{{0}} * {p}", f"{p} * {{0}}", f"{{0}} * {p} / {p}.sum({axes}, keepdims=True)"]
+    texts.append(f"{{0}} * ({p} / {truths}.sum({axes}, {{0}}.dtype, keepdims=True))")
+    texts.append(f"{{0}} * jax.nn.one_hot({{0}}.argmax({axis}), {x.shape[axis]}, dtype={{0}}.dtype, axis={axis})")
+    texts.append(f"{{0}} * {truths}.all({axes}, keepdims=True)")
+    texts.append("jnp.log({0}) * ({0} > 0)")
+    text = f"({draw.pick(*texts)}).astype({{0}}.dtype)"
+    return like(x, text, *([draw.partner(x)] if "{1}" in text else []))
+
+
+@_step(2)
+def guard(draw: Draw, x: Value) -> Value:
+    """A comparison keeps a function from its pole, which holds only if both take a subnormal for the same number."""
+    positive, nonzero = "jnp.where({0} > 0, {0}, 1)", "jnp.where({0} != 0, {0}, 1)"
+    return like(x, draw.pick(f"jnp.log({positive})", f"lax.rsqrt({positive})", f"{{0}} / {nonzero}"))
+
+
+@_step(2)
+def cancelling(draw: Draw, x: Value) -> Value:
+    """Pairs of ops between which a value may overflow, unless XLA's simplifier has merged them."""
+    if draw.chance(0.4):
+        return like(x, draw.pick("jnp.log(jnp.exp({0}))", "jnp.sqrt({0} * {0})", "jnp.exp({0}) ** 0.1"))
+    texts = "jnp.exp({0}) * jnp.exp({1} - {0})", "jnp.exp({0}) / jnp.exp({0} + {1})", "jnp.log(abs({0}) ** {1})"
+    return like(x, draw.pick(*texts, "{0} * 4 + ({1} - {0}) * 4"), draw.partner(x))
+
+
+@_step(1)
+def unfused(draw: Draw, x: Value) -> Value:
+    """No kernel computes these as it reads them."""
+    modulus = "abs(lax.complex({0}.astype(float), jnp.ones({0}.shape))).astype({0}.dtype)"
+    return like(x, draw.pick("jnp.fmod({0}, 3)", "jnp.arccos(jnp.tanh({0}))", modulus))
+
+
 @_step(2)
 def reduce(draw: Draw, x: Value) -> Value | None:
     axes, kind = draw.axes(x), draw.pick("sum", "mean", "max", "min", "var", "prod")
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-    if kind == "prod" and math.prod(x.shape) > 8 * math.prod(shape):
-        return None  # it would only overflow, and its gradient is long
-    return Value(f"{{0}}.{kind}({axes})", (x,), shape, x.dtype) if math.prod(shape) > 1 else None
+    is_long_product = kind == "prod" and math.prod(x.shape) > 8 * math.prod(shape)  # so is its gradient
+    text = f"jnp.prod({{0}}, {axes})" if is_long_product else f"{{0}}.{kind}({axes})"
+    return Value(text, (x,), shape, x.dtype) if math.prod(shape) > 1 else None
 
 
 @_step(4)
@@ -100,7 +149,7 @@ def rearrange(draw: Draw, x: Value) -> Value:
     return Value(text, (x,), shape, x.dtype)
 
 
-@_step(1)
+@_step(2)
 def convert(draw: Draw, x: Value) -> Value | None:
     dtype = draw.pick(*FLOATS[-4:-1])
     return Value(f"{{0}}.astype(jnp.{dtype})", (x,), x.shape, dtype) if dtype != x.dtype else None
@@ -189,6 +238,4 @@ def loop(draw: Draw, x: Value) -> Value | None:
 
 @_step(1)
 def position(draw: Draw, x: Value) -> Value:
-    axis = draw.axis(x)
-    text = f"{{0}}.{draw.pick('argmax', 'argmin')}({axis}, keepdims=True).astype({{0}}.dtype)"
-    return like(x, "{0} + {1}", Value(text, (x,), kept(x.shape, (axis,)), x.dtype))
+    return like(x, "{0} + {1}", draw.reduced(x, draw.pick("argmax", "argmin"), (draw.axis(x),)))

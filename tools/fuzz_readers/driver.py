@@ -5,21 +5,20 @@ from __future__ import annotations
 import argparse
 import collections
 import itertools
-import multiprocessing
 import shlex
-import signal
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from tools.capped import Capped, Died
 from tools.fuzz_readers import trial
 from tools.fuzz_readers.cases import TESTS, Case, draw, programs
 
+_CPU_SECONDS = 20
+_MEMORY_BYTES = 4 << 30
 #: A process keeps the code of every kernel, so it is replaced after this many cases.
 _CASES_IN_A_PROCESS = 20_000
-#: For a case that waits, and so uses no CPU time.
-_WALL_SECONDS = 600
 
 
 def _write(case: Case, folder: Path) -> None:
@@ -30,31 +29,15 @@ def _write(case: Case, folder: Path) -> None:
 
 def faults(cases: Iterable[Case]) -> Iterator[tuple[Case, str | None]]:
     """Each case with what went wrong. They run in another process, so that a crash is a finding like any other."""
-    cases, context = iter(cases), multiprocessing.get_context("spawn")
-    while first := list(itertools.islice(cases, 1)):
-        ours, theirs = context.Pipe()
-        process = context.Process(target=trial.serve, args=(theirs,), daemon=True)
-        process.start()
-        theirs.close()
-        try:
-            for case in itertools.chain(first, itertools.islice(cases, _CASES_IN_A_PROCESS - 1)):
-                with tempfile.TemporaryDirectory() as folder:
-                    _write(case, Path(folder))
-                    ours.send((case, folder))
-                    if not ours.poll(_WALL_SECONDS):
-                        yield case, "hang"
-                        break
-                    yield case, ours.recv()
-        except (EOFError, ConnectionError):
-            process.join()
-            code = process.exitcode or 0
-            yield (
-                case,
-                "hang" if code == -signal.SIGPROF else f"crash ({signal.strsignal(-code) if code < 0 else code})",
-            )
-        finally:
-            process.kill()
-            process.join()
+    with Capped(trial.start, _CPU_SECONDS, _MEMORY_BYTES, _CASES_IN_A_PROCESS) as process:
+        for case in cases:
+            with tempfile.TemporaryDirectory() as folder:
+                _write(case, Path(folder))
+                try:
+                    fault = process.call(trial.fault_in, folder, case)
+                except Died as death:
+                    fault = str(death)
+            yield case, fault
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

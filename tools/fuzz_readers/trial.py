@@ -5,10 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import resource
-import signal
 import traceback
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 from hloreduce import Error, syntax
@@ -17,25 +14,19 @@ from hloreduce.cli.common import run_main
 from hloreduce.ir.types import ELEMENT_TYPES, TensorType
 from tools.fuzz_readers.cases import Case
 
-#: Seconds on a CPU, so that a busy machine makes no finding.
-CPU_SECONDS = 20
-MEMORY_BYTES = 4 << 30
 #: A program with a larger tensor, or with a loop, may rightly take any time.
 _MOST_ELEMENTS = 1 << 16
 
 
-def serve(connection: Connection) -> None:
-    """Answer each case, and the folder that holds its files, with what went wrong or with None."""
+def start() -> None:
     os.environ |= {"HLOREDUCE_CACHE": "", "JAX_PLATFORMS": "cpu"}
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for descriptor in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    while True:
-        case, folder = connection.recv()
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # its signal ends the process, even inside XLA
-        with contextlib.chdir(folder):
-            connection.send(fault(case))
+
+
+def fault_in(folder: str, case: Case) -> str | None:
+    with contextlib.chdir(folder):
+        return fault(case)
 
 
 def fault(case: Case) -> str | None:

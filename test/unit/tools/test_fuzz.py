@@ -1,6 +1,7 @@
 """The fuzzer: that its oracle accepts what is right and catches what is wrong, and a slice of its programs."""
 
 import functools
+import os
 import random
 import sys
 from pathlib import Path
@@ -14,7 +15,8 @@ import hloreduce
 
 sys.path.insert(0, str(Path(__file__).parents[3]))
 
-from tools.fuzz import bounds, driver, generator, results
+from tools.capped import Capped, Died
+from tools.fuzz import bounds, driver, generator, memory, results
 from tools.fuzz.drawing import Draw, like
 from tools.fuzz.identities import IDENTITIES
 from tools.fuzz.program import Output, Program, Value
@@ -25,13 +27,14 @@ pytestmark = pytest.mark.cpu
 X = Value("default_rng(0).normal(size=(4, 33))", (), (4, 33), "float32")
 
 
-def on_the_reference(function):
+def on_the_reference(function, passes="inline,simplify"):
     """An engine that computes each value once, and so must give no finding."""
 
     @functools.cache
     def compiled(*shapes):
         lowered = jax.jit(function, keep_unused=True).lower(*shapes)
-        return lowered.out_tree, hloreduce.compile(hloreduce.parse(lowered.as_text()), backend="reference")
+        module = hloreduce.run_passes(hloreduce.parse(lowered.as_text()), passes)
+        return lowered.out_tree, hloreduce.compile(module, backend="reference")
 
     def call(*arguments):
         tree, run = compiled(*(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arguments))
@@ -51,7 +54,7 @@ def with_a_wrong_tanh(function):
     return call
 
 
-@pytest.mark.parametrize("generate", [generator.for_results, generator.for_speed])
+@pytest.mark.parametrize("generate", [generator.for_results, generator.for_memory, generator.for_speed])
 def test_programs_follow_their_seed(generate):
     first, again = ([generate(seed, 2)[0].source() for seed in range(50)] for _ in range(2))
     assert first == again
@@ -65,12 +68,52 @@ def test_the_reference_gives_no_finding(monkeypatch):
             assert (finding := results.judge(program)) is None, finding.reproducer()
 
 
+def test_a_missing_rewrite_is_a_finding_unless_it_is_declined(monkeypatch):
+    monkeypatch.setattr(hloreduce, "jit", functools.partial(on_the_reference, passes="inline"))
+    masked = Program((Output(like(X, "jnp.log({0}) * ({0} > 0)")),))
+    assert results.judge(masked).kind == "finite"
+    regrouped = Program((Output(like(X, "({0} * 3e38) * jnp.tanh({0}[0] / 100)")),))
+    function, arguments = regrouped.load()
+    assert np.isfinite(jax.jit(function)(*arguments)[0]).all()
+    assert not np.isfinite(hloreduce.jit(function)(*arguments)[0]).all()
+    assert results.judge(regrouped) is None
+
+
+def test_a_stored_tensor_is_a_finding(monkeypatch):
+    def storing(function):
+        def stored(*arguments):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(jnp, "tanh", lambda x: jnp.sort(x, 0))
+                return function(*arguments)
+
+        return jax.jit(stored)
+
+    line = Value("np.arange(9000)", (), (9000,), "float32")
+    pairs = Value("jnp.tanh({0} - {0}[:, None])", (line,), (9000, 9000), "float32")
+    program = Program((Output(Value("{0}.argmax(1)", (pairs,), (9000,), "int32")),))
+    assert memory.judge(program) is None
+    monkeypatch.setattr(hloreduce, "jit", storing)
+    assert memory.judge(program).kind == "memory"
+
+
+def test_a_case_is_stopped_at_its_limits_and_the_next_runs():
+    with Capped(os.getpid, seconds=0.3, memory=1 << 30, most_calls=9) as process:
+        with pytest.raises(Died, match="hang"):
+            process.call(sum, range(10**15))
+        with pytest.raises(RuntimeError, match="MemoryError"):
+            process.call(bytearray, 1 << 31)
+        assert process.call(abs, -1) == 1
+
+
 @pytest.mark.parametrize("identity", IDENTITIES, ids=lambda each: each.__name__)
 def test_an_identity_holds_and_can_fail(identity):
     text, operands, holds = identity(Draw(random.Random(0)), X, (1,))
     function, arguments = Program((Output(Value(text, operands, (), "tuple")),)).load()
-    first, *rest = (np.asarray(each, float) for each in on_the_reference(function)(*arguments)[0])
-    verdicts = [np.all(eval(holds, {"np": np, "r": [r, *rest]})) for r in (first, 0 * first, first - 9, first + 9)]
+    first, *rest = (np.asarray(each, float) for each in hloreduce.jit(function)(*arguments)[0])
+    verdicts = [
+        np.all(eval(holds, {"jax": jax, "jnp": jnp, "np": np, "r": [r, *rest]}))
+        for r in (first, 0 * first, first - 9e9, first + 9)
+    ]
     assert verdicts[0]
     assert not all(verdicts)
 
@@ -101,6 +144,12 @@ def test_a_program_gives_no_finding(seed):
         assert finding is None, finding.reproducer()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_program_needs_no_more_memory_than_under_jax(seed):
+    (program,) = generator.for_memory(seed)
+    assert (finding := memory.judge(program)) is None, finding.reproducer()
+
+
 def test_sharded_programs_give_no_finding(capsys):
-    assert driver.main(["--seed=19", "--count=8", "--devices=2"]) == 0, capsys.readouterr().out
+    assert driver.main(["results", "--seed=19", "--count=8", "--devices=2"]) == 0, capsys.readouterr().out
     assert capsys.readouterr().out == "# 0 findings in 8 programs\n"
