@@ -44,6 +44,10 @@ def verify_convolution(op: Op) -> None:
         if len(axes) != type_.rank:
             raise refusal(op, f"names {len(axes)} {what} dimensions, but {type_} has {type_.rank}", count)
         expect_axes(op, f"{what} dimensions", axes, type_, label, label)
+    elements = {lhs.element, rhs.element}
+    is_mixable = rhs.element.kind is Kind.QUANTIZED or all(x.kind is Kind.FLOAT and x.bits == 8 for x in elements)
+    if len(elements) > 1 and not is_mixable:
+        raise refusal(op, f"needs operands of one element type, not {lhs.element} and {rhs.element}", "c27")
     batch, features, *image = (lhs.shape[axis] for axis in numbers.input_axes)
     inputs, outputs, *window = (rhs.shape[axis] for axis in numbers.kernel_axes)
     batch_groups = _verify_groups(op, batch, features, inputs, outputs)
