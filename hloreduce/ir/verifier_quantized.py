@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from hloreduce.ir.constraints import refusal
+from hloreduce.ir.constraints import listed, refusal
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Op
 from hloreduce.ir.ops import OPS
@@ -12,12 +12,10 @@ from hloreduce.ir.types import QuantizedType, TensorType
 
 _CONVERSIONS = {f"stablehlo.{name}" for name in ("uniform_quantize", "uniform_dequantize", "bitcast_convert")}
 _MOVES = {"stablehlo.transpose": "c1", "stablehlo.broadcast_in_dim": "c6", "stablehlo.reshape": "c3"}
-_PER_TENSOR = {
+_COPIES = {f"stablehlo.{name}" for name in ("concatenate", "pad", "dynamic_slice", "dynamic_update_slice", "gather")}
+_PER_TENSOR = _COPIES | {
     f"stablehlo.{name}"
-    for name in (
-        *("slice", "iota", "reduce", "reduce_window", "concatenate", "pad", "dynamic_slice", "dynamic_update_slice"),
-        *("sort", "gather", "scatter", "select_and_scatter"),
-    )
+    for name in ("slice", "iota", "reduce", "reduce_window", "sort", "scatter", "select_and_scatter")
 }
 
 
@@ -33,6 +31,10 @@ def verify_quantized(op: Op) -> None:
     storages = {(each.storage, each.storage_range) for each in types}
     if is_elementwise and op.name != "stablehlo.convert" and len(storages) > 1:
         raise Error(f"'{op.name}' needs one storage type and range for its quantized types", op.location)
+    if op.name in _COPIES and len(set(types)) > 1:
+        raise refusal(
+            op, f"only moves codes, so it cannot mix the quantized types of {listed(op.operands + op.results)}"
+        )
     if not axes:
         return
     if op.name == "stablehlo.add":
@@ -54,8 +56,8 @@ def _verify_product(op: Op) -> None:
         raise refusal(op, "needs quantized types for both operands and the result, or for the right operand alone")
     if any(getattr(each, "expressed", each) != rhs.expressed for each in (lhs, result)):
         raise refusal(op, f"needs operands and a result that all express {rhs.expressed}")
-    if isinstance(lhs, QuantizedType) and (lhs.storage, lhs.axis) != (rhs.storage, None):
-        raise refusal(op, f"needs a left operand with one scale, stored in {rhs.storage} as the right one is")
+    if isinstance(lhs, QuantizedType) and (lhs.bits, lhs.axis) != (rhs.bits, None):
+        raise refusal(op, f"needs a left operand with one scale, stored in {rhs.bits} bits as the right one is")
     axis = result.axis if isinstance(result, QuantizedType) else None
     if axis is not None and rhs.axis is None:
         raise refusal(op, "can have a per-axis result only if its right operand is per-axis")

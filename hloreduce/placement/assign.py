@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.forms import FORMS, form_of
@@ -19,6 +18,7 @@ from hloreduce.placement.engines import XLA, Engine, Xla
 from hloreduce.placement.memory import stored_for_kernels
 from hloreduce.placement.subnormals import xla_flushes
 from hloreduce.placement.target import Target
+from hloreduce.syntax.verbatim import strings_in
 
 XLA_BACK_END = "the back end is xla"
 PARTLY_MANUAL = "it is inside a shard_map that leaves some mesh axes to XLA"
@@ -83,16 +83,12 @@ def on_each_device(module: Module) -> dict[Op, str | None]:
     for op in module.walk():
         if op.name == "sdy.manual_computation":
             inside = [op.regions[0], *(function.body for function in reachable(module, op.regions))]
-            meshes = [op.attributes["out_shardings"], *(each.attributes.get("mesh") for each in module.declarations)]
-            reason = None if _quoted(meshes) <= _quoted(op.attributes["manual_axes"]) else PARTLY_MANUAL
+            meshes = op.attributes["out_shardings"], *(each.attributes for each in module.declarations)
+            is_manual = set().union(*map(strings_in, meshes)) <= strings_in(op.attributes["manual_axes"])
+            reason = None if is_manual else PARTLY_MANUAL
         elif target_of(op) in TO_SHARDS:
             inside, reason = [function.body for function in module.functions], "the program shards itself"
         else:
             continue
         found |= {each: reason for region in inside for each in region.walk()}
     return found
-
-
-def _quoted(attribute: object) -> set[str]:
-    """The names of the mesh axes that an attribute mentions."""
-    return set(re.findall(r'"([^"]*)"', str(attribute)))

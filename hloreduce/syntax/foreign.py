@@ -171,32 +171,20 @@ def parse_generic(
     return _JaxlibOutputParser(text, relocate, originals).program()
 
 
-def numbered_text(module: Module) -> tuple[str, Callable[[int, int], Location | None]]:
-    """`module` in generic form with each location as a number, and the way back from the numbers."""
-    locations: list[Location | None] = [module.location]
+def numbered_text(module: Module) -> tuple[str, Callable[[int], Location | None]]:
+    """`module` in generic form with each op placed at its own last line, and the way back from a line of that text."""
+    lines, locations = [0], [module.location]
 
-    def number(location: Location | None) -> Location:
+    def numbered(location: Location | None, line: int) -> str:
+        lines.append(line)
         locations.append(location)
-        return Location("", len(locations) - 1, 0)
+        return f'"":{line}:0'
 
-    def visit_op(op: Op) -> Op:
-        return replace(op, regions=tuple(map(visit, op.regions)), location=number(op.location))
+    def locate(line: int) -> Location | None:
+        at = bisect.bisect_left(lines, line)
+        return locations[at] if at < len(lines) else module.location
 
-    def visit(region: Region) -> Region:
-        return replace(region, ops=tuple(map(visit_op, region.ops)), return_location=number(region.return_location))
-
-    functions = tuple(replace(f, body=visit(f.body), location=number(f.location)) for f in module.functions)
-    numbered = replace(module, functions=functions, declarations=tuple(map(visit_op, module.declarations)))
-    text = print_module(numbered, locations=True, generic=True)
-
-    def locate(line: int, column: int) -> Location | None:
-        """Column 0 marks one of our numbers. Any other place is in the text, and stands for the op around it."""
-        if column:
-            found = re.search(r' loc\("":(\d+):0\)$', text.split("\n", line - 1)[-1], re.MULTILINE)
-            line = int(found[1]) if found else 0
-        return locations[line]
-
-    return text, locate
+    return print_module(module, locations=numbered, generic=True), locate
 
 
 def verify_foreign_ops(module: Module, errors: Errors, allow_unregistered: bool) -> None:
@@ -216,7 +204,7 @@ def verify_foreign_ops(module: Module, errors: Errors, allow_unregistered: bool)
     declarations = tuple(filter(_is_foreign, errors.map(known, module.declarations)))
     functions = tuple(errors.map(foreign_part, module.functions))
     text, locate = numbered_text(replace(module, functions=functions, declarations=declarations))
-    jaxlib_bridge.parse_module(text, lambda message, line, column: Error(message, locate(line, column)))
+    jaxlib_bridge.parse_module(text, lambda message, line, column: Error(message, locate(line)))
 
 
 def _is_foreign(op: Op) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense, Elided, Number, Symbol, Verbatim
+from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.types import F64
 from hloreduce.syntax.lexer import IDENTIFIER
@@ -21,6 +22,10 @@ _UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 def quote(text: str) -> str:
     escaped = _UNPRINTABLE.sub(lambda match: b"\\%02X" % match[0][0], text.encode(errors="surrogateescape"))
     return f'"{escaped.decode()}"'
+
+
+def format_location(location: Location | None) -> str:
+    return f"{quote(location.file)}:{location.line}:{location.column}" if location else "unknown"
 
 
 def format_attribute(attribute: Attribute) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from hloreduce.ir.attributes import Attribute, Attributes, Dense, Elided, Number
 from hloreduce.ir.check_ops import FROM_IREE, Check
@@ -17,6 +18,7 @@ from hloreduce.syntax.formats import (
     commas,
     format_attribute,
     format_dictionary,
+    format_location,
     format_name,
     format_signature,
     format_types,
@@ -25,16 +27,20 @@ from hloreduce.syntax.formats import (
 )
 from hloreduce.syntax.short_printer import short_form
 
+#: Gives what stands in `loc(...)`, from a location and the number of the line on which it is printed.
+Spelling: TypeAlias = Callable[[Location | None, int], str]
+
 _IN_A_FUNCTION = "    "
 
 
-def print_module(module: Module, *, locations: bool = False, generic: bool = False) -> str:
+def print_module(module: Module, *, locations: bool | Spelling = False, generic: bool = False) -> str:
     """MLIR text that parses back to `module`.
 
     With `locations`, each op carries a `loc(...)`. With `generic`, no op in a function takes a custom form, so that
     any MLIR tool can read even the `hloreduce` ops.
     """
-    return _Printer(locations, generic).module(module)
+    spell = (lambda location, _: format_location(location)) if locations is True else locations or None
+    return _Printer(spell, generic).module(module)
 
 
 def elide_constants(module: Module, most: int) -> Module:
@@ -52,8 +58,8 @@ def elide_constants(module: Module, most: int) -> Module:
 
 
 class _Printer:
-    def __init__(self, locations: bool, generic: bool) -> None:
-        self._locations = locations
+    def __init__(self, spell: Spelling | None, generic: bool) -> None:
+        self._spell = spell
         self._generic = generic
         self._names: dict[Value, str] = {}
         self._lines: list[str] = []
@@ -75,9 +81,8 @@ class _Printer:
         self._lines.append(self._indent + text)
 
     def _loc(self, location: Location | None) -> None:
-        if self._locations:
-            place = f"{quote(location.file)}:{location.line}:{location.column}" if location else "unknown"
-            self._lines[-1] += f" loc({place})"
+        if self._spell:
+            self._lines[-1] += f" loc({self._spell(location, len(self._lines))})"
 
     def _use(self, values: Iterable[Value]) -> str:
         # A pass that is being debugged may leave a value undefined.

@@ -37,7 +37,7 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
     text, locate = numbered_text(rewrite(staged, lambda op, b: _disguise(op, b, disguised)))
 
     def refuse(message: str, line: int, column: int) -> Error:
-        location = locate(line, column) if line else function.location
+        location = locate(line) if line else function.location
         return Error(f"cannot give @{name} the shapes {listed(argument_types)}: {message}", location)
 
     try:
@@ -47,7 +47,7 @@ def refine_shapes(module: Module, name: str, argument_types: Sequence[Type], kno
             raise
         return refine_shapes(rewrite(module, _assert_when_run), name, argument_types, known)
     start = function.location or Location("<module>", 1, 1)
-    statements = parse_generic(refined, lambda place: (not place.column and locate(place.line, 0)) or start)
+    statements = parse_generic(refined, lambda place: (not place.column and locate(place.line)) or start)
     result = rewrite(resolve_module(statements, start), lambda op, b: _restore(op, b, disguised))
     functions = (replace(f, name=name, public=function.public) if f.name == "main" else f for f in result.functions)
     result = replace(result, functions=tuple(functions))

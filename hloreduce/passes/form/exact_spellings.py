@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hloreduce.ir.attributes import Attribute, Dense, Verbatim
+from hloreduce.ir.attributes import Attribute, Dense
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import POOLING, SCATTER, Indexing
@@ -26,13 +25,13 @@ from hloreduce.passes.form.pooling import choose
 from hloreduce.passes.form.segments import index_components
 from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.syntax.verbatim import mesh_group_size
 
 ALL_REDUCE, REDUCE_SCATTER = "stablehlo.all_reduce", "stablehlo.reduce_scatter"
 ADDITIONS = "stablehlo.add", "stablehlo.subtract"
 #: These add with no region of their own to show it.
 HIDDEN_SUMS = "stablehlo.batch_norm_training", "stablehlo.batch_norm_grad", "stablehlo.cross-replica-sum"
 _UNREFINED_WINDOW = "stablehlo.dynamic_reduce_window"
-_MESH_AXIS = re.compile(r'name = ("(?:[^"\\]|\\.)*")(?:, size = (\d+))?')
 
 
 def respell_sums(module: Module) -> Module:
@@ -145,9 +144,7 @@ def _group_size(groups: Attribute | None) -> int | None:
     """How many devices each group has. Groups are rows of a table or, from newer JAX, whole axes of a mesh."""
     if isinstance(groups, Dense):
         return groups.type.shape[-1] if (groups.array >= 0).all() else None
-    named = _MESH_AXIS.findall(groups.text) if isinstance(groups, Verbatim) and "sub_axis" not in groups.text else []
-    sizes, chosen = {name: int(size) for name, size in named if size}, [name for name, size in named if not size]
-    return math.prod(sizes[name] for name in chosen) if chosen and sizes.keys() >= set(chosen) else None
+    return None if groups is None else mesh_group_size(groups)
 
 
 def _collective(b: Rewriter, op: Op) -> Sequence[Value] | None:

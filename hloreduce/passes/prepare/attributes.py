@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Verbatim
+from hloreduce.ir.attributes import Attribute, Attributes
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.syntax.verbatim import dialects_in
 
-_DIALECT = re.compile(r'"(?:[^"\\]|\\.)*+"|[#!](\w++)')
-_KNOWN = {"", "stablehlo", "chlo", "mhlo", "sdy", "quant"}
+_KNOWN = {"stablehlo", "chlo", "mhlo", "sdy", "quant"}
 
 
 def drop_unknown_attributes(module: Module) -> Module:
@@ -38,6 +37,4 @@ def _known(attributes: Attributes) -> Attributes:
 
 
 def _is_unknown(attribute: Attribute) -> bool:
-    if isinstance(attribute, ArrayAttr | Attributes):
-        return any(map(_is_unknown, attribute.items if isinstance(attribute, ArrayAttr) else attribute.values()))
-    return isinstance(attribute, Verbatim) and not _KNOWN.issuperset(_DIALECT.findall(attribute.text))
+    return not dialects_in(attribute) <= _KNOWN

@@ -32,9 +32,9 @@ _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
-def print_for_jax(module: Module) -> str:
+def print_for_jax(module: Module, spell: Callable[[Location | None], str]) -> str:
     draws = any(op.name == _RANDOM_BITS for op in module.walk())
-    return syntax.print_module(rewrite(module, _keep_sign) if draws else module, locations=True)
+    return syntax.print_module(rewrite(module, _keep_sign) if draws else module, locations=lambda at, _: spell(at))
 
 
 def parse(text: str, written: Module) -> Any:

@@ -26,6 +26,7 @@ from hloreduce.runtime import entry, mode, unaligned
 from hloreduce.runtime.arrays import is_tracer
 from hloreduce.runtime.jax import ahead_of_time, embed, internals, marked, partitioning, reading, rewriting
 from hloreduce.runtime.jax.avals import result_avals
+from hloreduce.syntax.formats import format_location
 from hloreduce.syntax.tuples import tensor_types
 
 _MOST_EMPTY_ROWS = 1 << 20
@@ -72,6 +73,9 @@ class Callee:
 
     def locate(self, location: Location | None) -> Location | None:
         return location
+
+    def spell(self, location: Location | None) -> str:
+        return format_location(location)
 
 
 class LoweredCallee(Callee):

@@ -25,6 +25,7 @@ from hloreduce.placement.costs import REDUCTIONS, RELATIVES
 from hloreduce.placement.engines import KERNEL_PREFIX
 from hloreduce.placement.remarks import JAX_TEXT
 from hloreduce.runtime.jax import embed
+from hloreduce.syntax.formats import format_location
 from hloreduce.syntax.terms import TermParser
 
 #: The target of a custom call that stands for a program of ours, and the attribute that says which.
@@ -37,7 +38,6 @@ _MOST_ELEMENTS = 1 << 12
 _REDUCES = re.compile("|".join(re.escape(f'"{name}"') for name in (*REDUCTIONS, *RELATIVES, GUEST)))
 _COMPUTES = re.compile(r'"(stablehlo|chlo)\.')
 _ELIDED = re.compile(r'"stablehlo\.constant"\(\) <\{value = dense_resource<__elided__> : [^{}]*\}>(?= :)')
-_OUR_LOC = re.compile(rf'loc\("{JAX_TEXT}":(\d+):\d+\)$', re.MULTILINE)
 
 
 class Unreadable(Error):
@@ -132,10 +132,22 @@ class Lowered:
             return location
         return self._aliases.place(self._locations[0].get(location.line, "")) or location
 
+    @functools.cached_property
+    def _lines(self) -> range:
+        return range(1, self._text.count("\n") + 1)
+
+    def spell(self, location: Location | None) -> str:
+        """An alias, which `parse` defines: the same text may come from another place in the user's code next time."""
+        if location is not None and location.file == JAX_TEXT and location.line in self._lines:
+            return f"#line{location.line}"
+        return format_location(location)
+
     def parse(self, text: str) -> Any:
         """The MLIR module for the `text` that we made of this one."""
         places, aliases = self._locations
-        text = aliases + _OUR_LOC.sub(lambda match: places.get(int(match[1]), "loc(unknown)"), text)
+        text = "".join(
+            [aliases, *(f"#line{line} = {places.get(line, 'loc(unknown)')}\n" for line in self._lines), text]
+        )
         module = ir.Module.parse(text.encode(errors="surrogateescape"), self._module.context)
         if not (self._sealed or self._source[1]):
             return module

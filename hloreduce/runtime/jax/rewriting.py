@@ -39,6 +39,9 @@ class Source(Protocol):
     def locate(self, location: Location | None) -> Location | None:
         """The place in the user's code for a location in those modules."""
 
+    def spell(self, location: Location | None) -> str:
+        """What stands for such a location in the text for XLA, which the disk cache may keep."""
+
 
 def target_at(ctx: mlir.LoweringRuleContext, backend: str, exact: bool) -> Target:
     site, obstacle = internals.site(ctx), internals.problem()
@@ -84,7 +87,7 @@ def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = N
         with collected_warnings() as warnings, _without_collector():
             written, module = source.read(target)
             decisions = placement.assign(module, target)
-            text = embed.print_for_jax(placement.bind(module, target, decisions, register, split))
+            text = embed.print_for_jax(placement.bind(module, target, decisions, register, split), source.spell)
     except Error as error:
         raise type(error)(error.message, source.locate(error.location)) from None
     for warning in warnings:
