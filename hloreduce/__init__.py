@@ -1,6 +1,7 @@
 """A compiler for reductions in HLO-family MLIR. `__all__` is the public interface; everything else is internal."""
 
 import importlib
+import threading
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -45,12 +46,16 @@ else:
         "reduce": "runtime.reduce",
     }
 
+    # Two threads that enter one package by different files would each wait for the other, and one would fail.
+    _IMPORTING = threading.RLock()
+
     def __getattr__(name):
         if name in ("compat", "ir"):
             return importlib.import_module(f"hloreduce.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'hloreduce' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"hloreduce.{_HOMES[name]}"), name)
+        with _IMPORTING:
+            globals()[name] = getattr(importlib.import_module(f"hloreduce.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__():

@@ -13,8 +13,9 @@ import jax.extend.backend
 import numpy as np
 
 from hloreduce.ir.diagnostics import Error
+from hloreduce.ir.layouts import is_layout
 from hloreduce.ir.nodes import Function, Module, Op
-from hloreduce.ir.ops import OPS
+from hloreduce.ir.ops import KernelCode, kernel_code
 from hloreduce.ir.symbols import entry_function, target_of
 from hloreduce.ir.types import Array
 from hloreduce.passes.prepare.devices import declared_count
@@ -121,9 +122,10 @@ class Launcher:
         distinct: dict[Any, Op] = {}
         for op in module.walk():
             distinct.setdefault((op.name, op.attributes, *(value.type for value in op.operands + op.results)), op)
-        # Foreign ops are the likeliest, and an op with regions fails whenever one inside it does.
+        # Ops that a kernel could run are the least likely, and an op with regions fails whenever one inside it does.
         suspects = sorted(
-            distinct.values(), key=lambda op: (op.name in OPS and target_of(op) == op.name, bool(op.regions))
+            distinct.values(),
+            key=lambda op: (kernel_code(op) is not KernelCode.NONE or is_layout(op), bool(op.regions)),
         )
         for op in itertools.islice((op for op in suspects if op.name != "func.call"), _SUSPECTS):
             if self._status_alone(module_of_op(module, op)) == summary.partition(":")[0]:
