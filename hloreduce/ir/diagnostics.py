@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -129,5 +128,7 @@ def collected_warnings() -> Iterator[list[ProgramWarning]]:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message that offers the known name nearest to `name`, or nothing."""
+    import difflib  # only a failing command pays for it
+
     close = difflib.get_close_matches(name[:200], list(known), n=1, cutoff=0.75)
     return f"; did you mean '{close[0]}'?" if close else ""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
+from typing import NamedTuple
 
 from hloreduce.ir.constraints import (
     alike,
@@ -23,8 +24,7 @@ from hloreduce.ir.verifier_moves import fits_within
 from hloreduce.ir.verifier_reductions import is_promotable, verify_body
 
 
-@dataclass(frozen=True)
-class _Labels:
+class _Labels(NamedTuple):
     """The specification states the same constraints for a gather and a scatter, under other numbers."""
 
     rank: str

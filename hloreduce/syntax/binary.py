@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import struct
-import subprocess
 import sys
 
 from hloreduce.ir.diagnostics import Error, Location
@@ -44,6 +43,8 @@ def decode(data: bytes, file: str, *, locations: bool = False) -> str:
 
 def convert_apart(converter: str, data: bytes, *others: object) -> str:
     """Call a function of `converters` in a process of its own, since a damaged file can crash or hang jaxlib."""
+    import subprocess  # which would add 3% to the start of every command
+
     command, request = [sys.executable, "-P", "-c", _CONVERTER], pickle.dumps((converter, data, *others))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     try:

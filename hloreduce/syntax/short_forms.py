@@ -6,7 +6,7 @@ The parser and the printer both read this table. A foreign op may have a row, an
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hloreduce.ir.ops import OPS
 from hloreduce.ir.records import DotAlgorithm
@@ -21,8 +21,7 @@ class Types(enum.Enum):
     RESULT = enum.auto()  # C
 
 
-@dataclass(frozen=True)
-class Keyword:
+class Keyword(NamedTuple):
     """`kind` is the Python type of the attribute, or the name of its enumeration."""
 
     word: str
@@ -31,8 +30,7 @@ class Keyword:
     optional: bool = False
 
 
-@dataclass(frozen=True)
-class ShortForm:
+class ShortForm(NamedTuple):
     types: Types
     keywords: tuple[Keyword, ...] = ()
 
