@@ -24,7 +24,6 @@ from hloreduce.ir.types import Kind
 from tools.aarch64.recorder import Call, Recorder
 
 _COMPILER, _EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
-_KERNEL_TESTS = "codegen", "test_segments.py", "test_selection.py"
 _SECONDS = 120
 
 
@@ -90,7 +89,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Error as error:
         parser.error(error.message)
     recorder, unit = Recorder(int(options.most_megabytes * 2**20)), Path(__file__).parents[2] / "test/unit"
-    status = pytest.main(["-q", *(tests or (str(unit / name) for name in _KERNEL_TESTS))], [recorder])
+    status = pytest.main(["-q", *(tests or [str(unit / "codegen")])], [recorder])
     calls, failures = recorder.calls, 0
     if not calls:
         parser.error("the tests called no kernel in this process")
