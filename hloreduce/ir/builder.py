@@ -20,6 +20,8 @@ from hloreduce.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, TensorType,
 #: The body of a reduction: a region, a function for `build_region`, or the name of one op on two scalars.
 Body: TypeAlias = Region | Callable[..., Iterable[Value]] | str
 
+_READY = Dense, str, int
+
 
 class Builder:
     """Collects the ops of one region, in order. Each new op is given `location`."""
@@ -231,7 +233,7 @@ class Builder:
 def _attributes(name: str, given: Mapping[str, Any], results: Sequence[Value]) -> Attributes:
     attributes = dict(given)
     for key, value in given.items():
-        if isinstance(value, Dense) or type(value) is str:
+        if isinstance(value, _READY) or (type(value) is tuple and {*map(type, value)} == {int}):
             continue
         kind = name in OPS and (OPS[name].required.get(key) or OPS[name].optional.get(key))
         if kind is Dense:  # the literal of a constant, or a padding

@@ -70,11 +70,13 @@ def format_types(values: Iterable[Value]) -> str:
 
 
 def format_dictionary(attributes: Mapping[str, Attribute], prefix: str = " ") -> str:
+    if not attributes:
+        return ""
     entries = [
         format_name(name) if value == UNIT else f"{format_name(name)} = {format_attribute(value)}"
         for name, value in sorted(attributes.items())
     ]
-    return f"{prefix}{{{commas(entries)}}}" if entries else ""
+    return f"{prefix}{{{commas(entries)}}}"
 
 
 def format_signature(op: Op) -> str:

@@ -135,7 +135,7 @@ class _Printer:
             self._reduction(bound, op)
         elif op.name == "stablehlo.while" and _carries_alike(op):
             self._while(bound, op)
-        elif op.attributes.get(FROM_IREE) and (check := Check.of(op)):
+        elif FROM_IREE in op.attributes and (check := Check.of(op)) and check.iree:
             self._generic_form(bound, _as_iree_op(op, check))
         elif not op.regions and (form := short_form(op, self._use(op.operands))):
             is_bare = op.name == "func.call" and self._indent == _IN_A_FUNCTION  # where `func` is the default dialect

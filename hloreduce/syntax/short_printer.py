@@ -29,7 +29,7 @@ class _NoShortForm(Exception):
 
 def short_form(op: Op, operands: str) -> str | None:
     """What follows the name of `op`, if it has a short form."""
-    rest = dict(op.attributes)
+    rest = dict(op.attributes) if op.attributes else {}
     try:
         head, types = _head_and_types(op, operands, rest)
     except _NoShortForm:
@@ -93,10 +93,9 @@ def _head_and_types(op: Op, head: str, rest: dict[str, Any]) -> tuple[str, str]:
             view = f"offset = {rest.pop('offset')}, strides = {_list(rest.pop('strides'))}"
             return f"{head}, {view}" if head else view, format_types(op.operands or op.results)
         case name if name in SHORT_FORMS:
-            head, types = (
-                commas(filter(None, [head, *_keywords(SHORT_FORMS[name].keywords, rest)])),
-                SHORT_FORMS[name].types,
-            )
+            types, keywords = SHORT_FORMS[name]
+            if keywords:
+                head = commas(filter(None, [head, *_keywords(keywords, rest)]))
         case _:
             raise _NoShortForm
     return head, _types(op, types)
