@@ -41,7 +41,7 @@ class IsForm(Protocol):
         """Whether a kernel updates its first source, which is then its one result."""
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
-        """Whether the box may be split so."""
+        """Whether the box may be split so. A sweep keeps its box, and the row of a selection stays one axis."""
 
     def refine(self, finer: tuple[int, ...]) -> Self: ...
 

@@ -16,7 +16,7 @@ from hloreduce.ir.types import TensorType
 from hloreduce.ir.verifier_reductions import verify_signature
 
 PROGRAM = "hloreduce.program"
-CONCATENATE = "stablehlo.concatenate"
+CONCATENATE, REVERSE = "stablehlo.concatenate", "stablehlo.reverse"
 
 _HELD = frozenset({*FORMS, *LAYOUT_OPS, CONCATENATE}) | {
     f"stablehlo.{name}" for name in ("constant", "bitcast_convert", "optimization_barrier")
@@ -24,7 +24,15 @@ _HELD = frozenset({*FORMS, *LAYOUT_OPS, CONCATENATE}) | {
 
 
 def fits_program(op: Op) -> bool:
-    return _is_static(op) and (op.name in _HELD or is_elementwise(op))
+    return _is_static(op) and (op.name in _HELD or is_elementwise(op) or _is_reverse(op))
+
+
+def _is_reverse(op: Op) -> bool:
+    """The op is foreign, so no verifier has vouched for it."""
+    if op.name != REVERSE or len(op.results) != 1 or [x.type for x in op.operands] != [op.result.type]:
+        return False
+    axes = op.attributes.get("dimensions")
+    return isinstance(axes, tuple) and len(set(axes) & set(range(op.result.tensor.rank))) == len(axes)
 
 
 def _is_static(op: Op) -> bool:

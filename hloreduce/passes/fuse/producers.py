@@ -15,7 +15,6 @@ from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import KernelCode, is_elementwise, kernel_code
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
-from hloreduce.ir.selection import Selection
 from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import INDEX, LOAD, Split, View, compose
@@ -176,11 +175,7 @@ class _Puller:
         return builder.op(op.name, operands, [scalar(source.element)], op.attributes)[0]
 
     def _split_for(self, composed: object) -> None:
-        """A sweep keeps its box, and the row of a selection stays one axis."""
-        form = self.reduction
-        if not isinstance(composed, Split) or (isinstance(form, Reduction) and form.sweep):
-            return
-        if len(self.sizes) < _MOST_AXES and not (isinstance(form, Selection) and composed.sizes[-1] != form.length):
+        if isinstance(composed, Split) and len(self.sizes) < _MOST_AXES and self.reduction.can_refine(composed.sizes):
             raise _NeedsSplit(composed.sizes)
 
     def _inline(self, builder: Builder, loop: Op, view: View, axes: Sequence[int]) -> Value:

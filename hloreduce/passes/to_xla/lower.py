@@ -10,10 +10,11 @@ from functools import partial
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region, clone_region, copy_region
 from hloreduce.ir.forms import FORMS, Form, form_of
-from hloreduce.ir.nodes import Module, Region, Value
+from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.parts import join_parts
+from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import Order, Reduction, Stage
-from hloreduce.ir.rewrite import rewrite
+from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.ir.types import F64, I32, I64, Kind, TensorType, scalar
@@ -35,9 +36,12 @@ _MOST_UNROLLED = 32
 
 
 def lower_to_xla(module: Module) -> Module:
-    return rewrite(
-        module, lambda op, builder: lower_form(builder, form_of(op)) if op.name in FORMS else keep_promises(op, builder)
-    )
+    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        if op.name == PROGRAM:
+            return builder.inline(op.regions[0], op.operands)
+        return lower_form(builder, form_of(op)) if op.name in FORMS else keep_promises(op, builder)
+
+    return rewrite(module, rule)
 
 
 def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Sequence[Value]:

@@ -103,6 +103,7 @@ WITH_ARITHMETIC = {
     "quantiles": (lambda x: jnp.quantile(x, jnp.array([0.1, 0.5, 0.9]), axis=1), normal(8, 300)),
     "norm": (layer_norm, normal(16, 250), normal(250)),
     "stacked": (lambda x: (jnp.stack([x.mean(0), x.std(0)], 1), jnp.hstack([x.T, x[:0].T, x[:3].T])), normal(30, 9)),
+    "reversed": (lambda x: (jnp.sort(x)[..., -3:], x[::-1], x[:, ::-1, ::-1] * 2, x[:0, ::-1]), normal(3, 5, 70)),
     "no reduction": (lambda x: (x * jnp.arange(7.0) + 1, x.astype(jnp.bfloat16).T), normal(3, 7)),
 }
 

@@ -12,10 +12,11 @@ from hloreduce.codegen.cpu.walks.walk import refusal
 from hloreduce.codegen.sizes import known
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.forms import FORMS, Form, form_of
+from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise
-from hloreduce.ir.program import CONCATENATE
+from hloreduce.ir.program import CONCATENATE, REVERSE
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
@@ -100,12 +101,14 @@ def _join_outermost(op: Op, builder: Rewriter) -> Sequence[Value] | None:
 
 
 def _loop_of(op: Op) -> Reduction:
-    """A splat, a layout or an elementwise op, as a loop over the points of its result."""
+    """A splat, a layout, a `reverse` or an elementwise op, as a loop over the points of its result."""
     type_, view = op.result.tensor, layout_of(op)
 
     def element(b: Builder) -> Sequence[Value]:
         if op.name == "stablehlo.constant":
             return [b.constant(op.attributes["value"].elements[0], type_.element)]
+        if op.name == REVERSE:
+            return _reversed(b, op.operands[0], op.attributes["dimensions"])
         if view is not None and not op.operands:
             return [b.convert(view.index(b, I64), type_.element)]
         if view is not None:
@@ -114,3 +117,13 @@ def _loop_of(op: Op) -> Reduction:
         return b.op(op.name, loads, [scalar(type_.element)], op.attributes)
 
     return Reduction(type_.shape, (), (), (type_,), build_region((), element, op.location))
+
+
+def _reversed(b: Builder, x: Value, axes: Sequence[int]) -> Sequence[Value]:
+    """No stride is negative, so the reversed axes give the row of a lookup, and the others its column."""
+    strides = View.row_major(x.shape).strides
+    turned = View(0, tuple(stride * (axis in axes) for axis, stride in enumerate(strides)))
+    others = View(0, tuple(stride * (axis not in axes) for axis, stride in enumerate(strides)))
+    last = turned.last(x.shape)
+    operands = x, b.apply("subtract", last, turned.index(b, I64)), others.index(b, I64)
+    return b.op(LOOKUP, operands, [scalar(x.element)], {"last": last, "step": 1})

@@ -9,7 +9,7 @@ from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.measures import in_lines
 from hloreduce.codegen.cpu.walks.walk import Work
 from hloreduce.codegen.sizes import Trace, greatest, least
-from hloreduce.ir.forms import Form
+from hloreduce.ir.forms import IsForm
 from hloreduce.ir.types import TensorType
 
 _MOST_BYTES = 1 << 62  # which no allocation gets, and no sum with it wraps
@@ -34,7 +34,7 @@ class Step:
     """A walk or a copy. A form that works in place finds its operand already in its result."""
 
     name: str
-    form: Form
+    form: IsForm
     schedule: object
     sources: tuple[Buffer, ...]
     results: tuple[Buffer, ...]

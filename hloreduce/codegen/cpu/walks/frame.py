@@ -15,7 +15,7 @@ from hloreduce.codegen.cpu.vectors.pack import Reader
 from hloreduce.codegen.cpu.walks.walk import BEGIN, BUFFERS, END, LOCAL, Phase, Work
 from hloreduce.codegen.llvm.code import I32, POINTER, VOID, Code, Index, Traits, Var, as_var, constant
 from hloreduce.codegen.sizes import greatest, known
-from hloreduce.ir.forms import Form
+from hloreduce.ir.forms import IsForm
 from hloreduce.ir.nodes import Value
 
 _FRAME_BYTES = 6 << 10  # what does not fit here goes to the thread's local memory
@@ -26,7 +26,7 @@ _MADV_HUGEPAGE, _LARGEST_PAGE = 14, 64 << 10
 class Frame:
     """The function of one phase, as it is being written."""
 
-    def __init__(self, form: Form, code: Code) -> None:
+    def __init__(self, form: IsForm, code: Code) -> None:
         self.form, self.code = form, code
 
         def buffer(number: int) -> Var:
@@ -69,7 +69,7 @@ Phases: TypeAlias = list[tuple[int, int, Callable[[F, Index], None]]]
 
 
 def emit_work(
-    form: Form, traits: Traits, new_frame: Callable[[Code], F], phases: Phases[F], scratch_bytes: int = 0
+    form: IsForm, traits: Traits, new_frame: Callable[[Code], F], phases: Phases[F], scratch_bytes: int = 0
 ) -> Work:
     """Write each of the `phases` in a frame of its own."""
     declarations: set[str] = set()

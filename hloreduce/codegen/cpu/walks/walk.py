@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from hloreduce.codegen.cpu.entry.launcher import ARCHITECTURES
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.llvm.code import I64, POINTER, Traits, Var
-from hloreduce.ir.forms import Form
+from hloreduce.ir.forms import IsForm
 from hloreduce.ir.ops import KernelCode, kernel_code
 from hloreduce.ir.types import F16, KERNEL_TYPES, TensorType
 
@@ -55,7 +55,7 @@ class Walk(Protocol[_Form, _Schedule]):
         """The kernel in plain words, of which the first is that of the schedule."""
 
 
-def refusal(form: Form, cpu: Cpu) -> str | None:
+def refusal(form: IsForm, cpu: Cpu) -> str | None:
     """What no walk can compile: a type or an op in the regions that has no code on this CPU."""
     if cpu.architecture not in ARCHITECTURES:
         return f"no code is generated for {cpu.architecture} CPUs"
