@@ -23,8 +23,9 @@ from hloreduce.ir.types import I1, Kind
 from hloreduce.runtime.executable import Executable
 
 #: Without fusion XLA contracts no multiply with an add, which could hide an overflow just as an order of addition can.
-_UNFUSED = {"xla_disable_hlo_passes": "fusion"}
-_UNSIMPLIFIED = {"xla_disable_hlo_passes": "fusion,algsimp", "xla_allow_excess_precision": False}
+#: Nor does it call the library whose large maxima lose a NaN, which we promise to keep.
+_UNFUSED = {"xla_disable_hlo_passes": "fusion", "xla_cpu_experimental_ynn_fusion_type": ""}
+_UNSIMPLIFIED = _UNFUSED | {"xla_disable_hlo_passes": "fusion,algsimp", "xla_allow_excess_precision": False}
 _SUMS = ("stablehlo.add", "stablehlo.subtract")
 #: XLA moves the constant operand of one of these ops into a user of the same family.
 _FAMILIES = {"stablehlo.multiply": ("stablehlo.multiply",), **dict.fromkeys(_SUMS, _SUMS)}
