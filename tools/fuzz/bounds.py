@@ -158,14 +158,20 @@ def _monotone(function: Any, ulps: float = 8) -> Any:
     return rule
 
 
+def _cancellable(low: Any, high: Any, of_finite: Any, dtype: Any) -> Bounds:
+    """The next op may undo an exponential or a power, so an overflow or an underflow to 0 is never certain."""
+    high = np.where(of_finite, np.maximum(high, np.finfo(np.float64).tiny), high)
+    return _unless(of_finite & np.isinf(high), _rounded(low, high, dtype, 8))
+
+
 def _exponential(x: Bounds, dtype: Any, **_: Any) -> Bounds:
     """A product of two exponentials may be taken as one, of a rounded sum."""
     slack = np.nan_to_num(_epsilon(dtype) * x.magnitude, posinf=0)
-    return _monotone(np.exp)(Bounds(x.low - slack, x.high + slack), dtype)
+    return _cancellable(np.exp(x.low - slack), np.exp(x.high + slack), np.isfinite(x.magnitude), dtype)
 
 
 def _real_power(x: Bounds, y: Bounds, dtype: Any, **_: Any) -> Bounds:
-    return _unless(~(x.low > 0), _rounded(*_corners(np.power, x, y), dtype, 8))
+    return _unless(~(x.low > 0), _cancellable(*_corners(np.power, x, y), np.isfinite(x.magnitude + y.magnitude), dtype))
 
 
 def _remainder(x: Bounds, y: Bounds, **_: Any) -> Bounds:
