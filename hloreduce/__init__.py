@@ -50,7 +50,7 @@ else:
     _IMPORTING = threading.RLock()
 
     def __getattr__(name):
-        if name in ("compat", "ir"):
+        if name in ("compat", "ir", "stats"):
             return importlib.import_module(f"hloreduce.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'hloreduce' has no attribute {name!r}")
@@ -59,4 +59,4 @@ else:
         return globals()[name]
 
     def __dir__():
-        return [*__all__, "compat"]
+        return [*__all__, "compat", "stats"]

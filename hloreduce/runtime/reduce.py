@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hloreduce import reference
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named_op import (
@@ -30,6 +29,8 @@ from hloreduce.ir.named_op import (
 )
 from hloreduce.ir.nodes import Function, Module, Value
 from hloreduce.ir.types import ELEMENT_OF_DTYPE, ELEMENT_TYPES, F32, F64, I1, I32, I64, ElementType, Kind, TensorType
+from hloreduce.library.statistics.named import Options
+from hloreduce.runtime import mode
 from hloreduce.runtime.arrays import (
     as_array,
     as_result,
@@ -39,6 +40,10 @@ from hloreduce.runtime.arrays import (
     load_jax,
     wants_numpy,
 )
+from hloreduce.runtime.direct.calls import run
+from hloreduce.runtime.direct.kernels import obstacle
+from hloreduce.runtime.direct.named import can_call, named_call
+from hloreduce.runtime.direct.recipes import evaluate
 
 Call: TypeAlias = Callable[..., Sequence[Any]]
 #: An operand's name, and a function that refuses values of it that make no sense.
@@ -107,6 +112,8 @@ def reduce(
     arrays = [x, *operands.values()]
     for_numpy = wants_numpy(arrays)
     x64 = for_numpy or _x64_is_on()
+    if for_numpy or backend == "reference":  # which JAX, and so `enable`, would never see
+        exact = exact or mode.current().exact
     if not x64 and (operands or dtype is not None) and any(map(is_tracer, arrays)):
         arrays, dtype = _narrowed(arrays, dtype)
     signature = tuple([(array.shape, array.dtype) for array in arrays])
@@ -255,7 +262,7 @@ def _plan(
     length = math.prod(x.shape[dimension] for dimension in dimensions)
     index = I64 if x64 or length >= 2**31 else I32
     if dtype is None:
-        element = _default_type(kind, x.element, operands, x64, for_numpy)
+        element = default_type(kind, x.element, operands, x64, for_numpy)
     else:
         element = element_of("dtype", dtype, or_complex=True)
     if kind in POSITIONS and (dtype is None or (element.kind is Kind.SIGNED and element.bounds[1] < length)):
@@ -265,13 +272,16 @@ def _plan(
     compute_type = None if compute_dtype is None else element_of("compute_dtype", compute_dtype)
     named = NamedReduction(kind, x, tuple(sorted(dimensions)), results, operands, nan, float(ddof), compute_type)
     named.verify()
+    if for_numpy and backend == "tuned":
+        if 0 in x.shape or 0 in shape:
+            backend = "reference"
+        elif not exact and (call := _direct(named, bool(keepdims))):
+            return call, _checks(named)
     call = _compile(named, backend, bool(exact))
     return call if backend == "reference" else functools.partial(call_through_jax, call), _checks(named)
 
 
-def _default_type(
-    kind: str, source: ElementType, operands: dict[str, Value], x64: bool, for_numpy: bool
-) -> ElementType:
+def default_type(kind: str, source: ElementType, operands: dict[str, Value], x64: bool, for_numpy: bool) -> ElementType:
     if kind in TRUTHS:
         return I1
     if source.kind is Kind.COMPLEX:
@@ -288,6 +298,21 @@ def _default_type(
     if any(operands[name].element.kind is Kind.FLOAT for name in ("alpha", "beta", "prior") if name in operands):
         return ELEMENT_TYPES[f"f{bits}"]
     return ELEMENT_TYPES[f"{'ui' if source.kind is Kind.UNSIGNED else 'i'}{bits}"] if kind in TOTALS else source
+
+
+def _direct(named: NamedReduction, keepdims: bool) -> Call | None:
+    """The call of a kernel with no JAX, if there can be one."""
+    results = tuple(type_.element for type_ in named.result_types)
+    elements = [named.input.element, *results, *(value.element for value in named.operands.values())]
+    if obstacle(elements) or not can_call(named.kind, named.length):
+        return None
+    options = Options(named.kind, results, tuple(named.operands), named.nan, named.ddof, named.compute_type)
+
+    def call(*arrays: Any) -> Sequence[Any]:
+        found = run(named_call, tuple(map(np.asarray, arrays)), options, named.dimensions, keepdims)
+        return found if len(results) > 1 else [found]
+
+    return call
 
 
 def _compile(named: NamedReduction, backend: str, exact: bool) -> Call:
@@ -309,14 +334,9 @@ def _compile(named: NamedReduction, backend: str, exact: bool) -> Call:
 
 
 def _interpret(module: Module, exact: bool, *arrays: Any) -> list[Any]:
-    def unreachable(*_: Any) -> Any:
-        raise AssertionError("a named reduction holds no foreign op and no check")
-
     if any(map(is_tracer, arrays)):
         raise Error("backend is 'reference', which cannot run under a JAX transformation; expected 'tuned' or 'xla'")
-    arguments = list(map(np.asarray, arrays))
-    results = reference.run(module, "reduce", arguments, foreign=unreachable, on_check=unreachable, exact=exact)
-    return list(map(as_result, results))
+    return list(map(as_result, evaluate(module, list(map(np.asarray, arrays)), exact)))
 
 
 def module_of(argument_types: Sequence[TensorType], body: Callable[..., Sequence[Value]]) -> Module:

@@ -21,8 +21,16 @@ def run_examples(page):
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+#: The libraries that a page needs beyond those of the other tests.
+EXTRAS = {"xarray.md": ("xarray", "netCDF4", "distributed")}
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.name, marks=[pytest.mark.extras] * (page.name in EXTRAS)) for page in PAGES]
+)
 def test_examples_run(page):
+    for name in EXTRAS.get(page.name, ()):
+        pytest.importorskip(name)
     done = run_examples(page)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -39,6 +39,8 @@ TABLE_SUITES = {
     "applications": "applications",
     "everyday": "applications",
     "calls": "calls",
+    "stats": "stats",
+    "stats_costs": "stats",
     "exact": "exactness",
     "sharding": "sharding",
     "startup": "commands",

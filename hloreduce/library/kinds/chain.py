@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -11,7 +12,7 @@ from hloreduce.ir.parts import join_parts
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import ElementType, TensorType, Type
-from hloreduce.ir.views import View
+from hloreduce.ir.views import View, size_value
 from hloreduce.library.combiners import Monoid
 
 #: The ops of a region: called with a builder, then the region's arguments.
@@ -52,6 +53,10 @@ class Chain:
     def index(self, b: Builder, element: ElementType) -> Value:
         """This point's place among those reduced with it, in row-major order."""
         return View.row_major(self.sizes, self.dimensions).index(b, element)
+
+    def count(self, b: Builder, element: ElementType) -> Value:
+        """How many points each result combines."""
+        return size_value(b, math.prod(self.sizes[axis] for axis in self.dimensions), element, len(self.sizes))
 
     def _load(self, b: Builder, source: Value, axes: Sequence[int]) -> Value:
         strides = [0] * len(self.sizes)

@@ -61,7 +61,8 @@ class Operands:
         total = b.convert(total, element)
         if self.masked or "scale" not in self.given:
             return total
-        return b.apply("subtract", total, b.apply("multiply", self.load(b, "zero_point", element), self._length))
+        zero_points = b.apply("multiply", self.load(b, "zero_point", element), self.chain.count(b, element))
+        return b.apply("subtract", total, zero_points)
 
     def mask(self, b: Builder, stored: Value) -> Value:
         """Whether this point counts."""

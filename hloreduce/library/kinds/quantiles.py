@@ -8,7 +8,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.types import F32, F64, I1, I32, I64, KERNEL_TYPES, Kind
+from hloreduce.ir.types import F32, F64, I1, I32, I64, KERNEL_TYPES, ElementType, Kind
 from hloreduce.library.kinds.parts import Parts
 from hloreduce.library.sorting import sort_rows, take_from_rows, total_order_key
 
@@ -27,7 +27,7 @@ def quantile(b: Builder, named: NamedReduction, parts: Parts) -> list[Value]:
 
     count = for_each_row(parts.reduce("sum", counts, counter)) if counts else b.constant(named.length, counter, shape)
     q = b.broadcast(b.reshape(b.convert(q, F64), shape[1:]), shape, [1])
-    is_defined = b.apply("and", b.compare("GT", count, 0), b.compare("EQ", b.apply("clamp", 0, q, 1), q))
+    place, is_defined = place_of(b, q, count)
     if is_nan and named.nan != "omit":
         is_defined = b.apply("and", is_defined, b.apply("not", for_each_row(parts.reduce("any", is_nan, I1, counts))))
 
@@ -35,17 +35,26 @@ def quantile(b: Builder, named: NamedReduction, parts: Parts) -> list[Value]:
     kept = [axis for axis in range(x.tensor.rank) if axis not in named.dimensions]
     x = b.reshape(b.transpose(x, [*kept, *named.dimensions]), (rows, named.length))
     _, ordered = sort_rows(b, [total_order_key(b, x), x])
-    place = b.apply("multiply", q, b.convert(b.apply("subtract", count, 1), F64))
-    ranks = [b.apply(name, place) for name in ("floor", "ceil")]
-    low, high = (b.convert(take_from_rows(b, ordered, b.convert(rank, counter)), F64) for rank in ranks)
-    value = b.select(is_defined, _between(b, low, high, b.apply("subtract", place, ranks[0])), math.nan)
+    low, high = (take_from_rows(b, ordered, rank) for rank in ranks_about(b, place, counter))
+    value = interpolate(b, low, high, place, is_defined)
     # In a kernel, the last steps keep subnormals.
     (value,) = Reduction.copy_of(b.convert(value, result.element), b.location).build(b)
     return [b.reshape(b.transpose(value, (1, 0)), result.shape)]
 
 
-def _between(b: Builder, low: Value, high: Value, share: Value) -> Value:
-    """From the nearer end, as NumPy does; by weights where the gap is not finite."""
+def place_of(b: Builder, q: Value, count: Value) -> tuple[Value, Value]:
+    """Where a quantile lies among `count` sorted elements, in f64, and whether it exists."""
+    is_defined = b.apply("and", b.compare("GT", count, 0), b.compare("EQ", b.apply("clamp", 0, q, 1), q))
+    return b.apply("multiply", q, b.convert(b.apply("subtract", count, 1), F64)), is_defined
+
+
+def ranks_about(b: Builder, place: Value, counter: ElementType) -> list[Value]:
+    return [b.convert(b.apply(name, place), counter) for name in ("floor", "ceil")]
+
+
+def interpolate(b: Builder, low: Value, high: Value, place: Value, is_defined: Value) -> Value:
+    """In f64 and from the nearer end, as NumPy does; by weights where the gap is not finite."""
+    low, high, share = b.convert(low, F64), b.convert(high, F64), b.apply("subtract", place, b.apply("floor", place))
     gap, rest = b.apply("subtract", high, low), b.apply("subtract", 1, share)
     up, down = (
         b.apply("add", low, b.apply("multiply", gap, share)),
@@ -53,4 +62,4 @@ def _between(b: Builder, low: Value, high: Value, share: Value) -> Value:
     )
     weighed = b.apply("add", b.apply("multiply", low, rest), b.apply("multiply", high, share))
     inside = b.select(b.apply("is_finite", gap), b.select(b.compare("LT", share, 0.5), up, down), weighed)
-    return b.select(b.compare("EQ", share, 0), low, inside)
+    return b.select(is_defined, b.select(b.compare("EQ", share, 0), low, inside), math.nan)

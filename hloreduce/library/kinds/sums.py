@@ -112,7 +112,7 @@ def _mean_stage(
         return [x, *(b.apply("multiply", x, scale) for scale in scales[1:]), *sizes, *counts]
 
     def finish(b: Builder, *state: Value) -> Sequence[Value]:
-        count = b.convert(state[-1], F64) if operands.masked else b.constant(named.length, F64)
+        count = b.convert(state[-1], F64) if operands.masked else operands.chain.count(b, F64)
         sum_ = b.apply("add", 0.0, operands.centred_sum(b, state[0], F64))
         if len(scales) == 1:
             mean = b.apply("divide", sum_, count)

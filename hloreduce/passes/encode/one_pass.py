@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
@@ -22,7 +22,7 @@ from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import cone
 from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import F32, F64, Kind
-from hloreduce.ir.views import LOAD, View, rewrite_views
+from hloreduce.ir.views import INDEX, LOAD, View, rewrite_views, size_value
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
 
@@ -74,7 +74,7 @@ def _is_mean(stage: Stage, part: Part, centre: int) -> bool:
     """
     producers, value = stage.finish.producers(), stage.finish.returns[centre]
     while (op := producers.get(value)) and op.result.element.kind is Kind.FLOAT:
-        constants = {x: float(each.array) for x in op.operands if (each := scalar_constant(producers.get(x)))}
+        constants = {x: each for x in op.operands if (each := _constant(x, producers)) is not None}
         others = [x for x in op.operands if x not in constants]
         if len(others) != 1 or op.name not in _KEEP_INFINITY or not all(map(math.isfinite, constants.values())):
             return False
@@ -84,6 +84,15 @@ def _is_mean(stage: Stage, part: Part, centre: int) -> bool:
             return False
         (value,) = others
     return monoid_name(part.combine) == "add" and value is stage.finish.arguments[part.positions[0]]
+
+
+def _constant(value: Value, producers: Mapping[Value, Op]) -> float | None:
+    """Of a size that is given at the call, only the sign."""
+    op = producers.get(value)
+    source = producers.get(op.operands[0]) if op and op.name == "stablehlo.convert" else None
+    if source and source.name == INDEX and not any(View.of(source).strides):
+        return float(View.of(source).offset > 0)
+    return float(literal.array) if (literal := scalar_constant(op)) else None
 
 
 def _is_narrow(term: Region, reduction: Reduction) -> bool:
@@ -104,7 +113,7 @@ def _leaves_cache(term: Region, reduction: Reduction) -> bool:
 
 
 def _joined(reduction: Reduction, first: Stage, second: Stage, total: Part, centre: int) -> Stage:
-    (position,), count, wide = total.positions, reduction.length, simple_monoid("add", F64)
+    (position,), wide = total.positions, simple_monoid("add", F64)
     others = [part for part in first.parts if part is not total]
     kept = [i for part in others for i in part.positions]
     element, carried = first.identity[position].type.element, [value.type for value in first.map.arguments]
@@ -125,7 +134,7 @@ def _joined(reduction: Reduction, first: Stage, second: Stage, total: Part, cent
     def finish(b: Builder, terms: Value, squares: Value, *rest: Value) -> Sequence[Value]:
         state = {position: b.convert(terms, element), **dict(zip(kept, rest, strict=False))}
         between = b.inline(first.finish, [*(state[i] for i in sorted(state)), *rest[len(kept) :]])
-        origin = shift(b)
+        origin, count = shift(b), size_value(b, reduction.length, F64, len(reduction.sizes))
         offset = b.apply("divide", b.apply("subtract", terms, b.apply("multiply", origin, count)), count)
         gap = b.apply("subtract", offset, b.apply("subtract", b.convert(between[centre], F64), origin))
         excess, bias = (b.apply("multiply", b.apply("multiply", x, x), count) for x in (offset, gap))

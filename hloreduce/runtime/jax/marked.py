@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.extend.source_info_util
+from jax.extend.source_info_util import register_exclusion
 from jax.interpreters import mlir
 from jaxlib.mlir import ir
 
@@ -25,7 +25,7 @@ from hloreduce.runtime.arrays import BACKENDS
 from hloreduce.runtime.jax import embed, hook, internals, reading, rewriting
 
 # JAX then gives an op the line that called us, as it does for its own libraries.
-jax.extend.source_info_util.register_exclusion(embed.OUR_FOLDER)
+register_exclusion(embed.OUR_FOLDER)
 
 _NAMES = {(backend, exact): f"hloreduce.{backend}{'.exact' * exact}" for backend in BACKENDS for exact in (False, True)}
 _MARKS = {name: options for options, name in _NAMES.items()}

@@ -142,7 +142,8 @@ def test_another_process_compiles_nothing_unless_our_source_changed(fresh_python
         jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
         hloreduce.enable()
         x = np.full(64, 1e-42, "f4")
-        print(jax.numpy.sum(x).item() == x.sum(), hloreduce.reduce(x, "max").item() == x[0], len(emitted), sum(hits))
+        largest = hloreduce.reduce(jax.device_put(x), "max")
+        print(jax.numpy.sum(x).item() == x.sum(), largest.item() == x[0], len(emitted), sum(hits))
     """
     copy = tmp_path / "hloreduce"
     shutil.copytree(Path(hloreduce.__file__).parent, copy)

@@ -38,7 +38,7 @@ def changed_jax(monkeypatch):
 
 def test_on_a_jax_that_differs_there_is_one_warning_and_then_plain_xla(changed_jax):
     with pytest.warns(UserWarning, match="a nested jit is lowered by one rule.*get no kernels") as caught:
-        sums = [hloreduce.jit(lambda x: x.sum())(TELLTALE), hloreduce.reduce(TELLTALE, "sum")]
+        sums = [hloreduce.jit(lambda x: x.sum())(TELLTALE), hloreduce.reduce(jax.device_put(TELLTALE), "sum")]
         with hloreduce.enable():
             sums.append(jax.jit(lambda x: x.sum())(TELLTALE))
     assert ([each.item() for each in sums], len(caught)) == ([0, 0, 0], 1)

@@ -123,7 +123,7 @@ def test_jax_can_still_search_for_a_nan():
         with pytest.raises(FloatingPointError, match="log"):
             hloreduce.jit(lambda x: jnp.log(x).sum())(X)
         with pytest.raises(FloatingPointError):
-            hloreduce.reduce(np.float32([np.inf, -np.inf]), "sum")
+            hloreduce.reduce(jnp.float32([np.inf, -np.inf]), "sum")
 
 
 @pytest.mark.cpu

@@ -1,0 +1,1 @@
+"""Calling kernels on NumPy arrays where they lie, with no JAX."""
