@@ -1,4 +1,4 @@
-"""Measures the constants of the cost model, and prints them beside those of `hloreduce/placement/costs.py`.
+"""Measures the constants of the cost model, and prints them beside those of `hloreduce/placement/rules/costs.py`.
 
 Each program is timed under `jax.jit`, and with a kernel for every reduction. Run it on an idle machine.
 """
@@ -17,7 +17,8 @@ from jax import lax
 
 import hloreduce
 from hloreduce.passes.fuse import blocks
-from hloreduce.placement import costs, leave
+from hloreduce.placement import Target
+from hloreduce.placement.rules import costs
 from tools.benchmark.timing import in_turn
 
 _TURNS = 200
@@ -30,7 +31,7 @@ def _normal(*shape: int) -> Any:
 def _times(function: Callable[..., Any], *arrays: Any, per: int = 1) -> Any:
     """Nanoseconds under XLA alone, and with kernels."""
     with (
-        mock.patch.object(leave, "slower_as_kernels", return_value={}),
+        mock.patch.object(Target, "weighs_costs", False),
         mock.patch.object(blocks, "FRESH_BYTES", np.inf),
     ):
         compiled = [jit(function).lower(*arrays).compile() for jit in (jax.jit, hloreduce.jit)]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hloreduce import passes
 from hloreduce.cli.program import Program
 from hloreduce.cli.random_inputs import POSITIVE, SMALL, Draw
 from hloreduce.ir.diagnostics import collected_warnings, format_diagnostic
@@ -68,9 +67,9 @@ def time_kernels(module: Module, *, exact: bool, seed: int) -> Iterator[str]:
 
     target = placement.Target(exact=exact)
     with collected_warnings():  # the first call has given them
-        module = passes.lower(module, target.passes)
+        module = placement.lower_for(module, target)
     for op, decision in placement.assign(module, target).items():
-        if decision.reason is None:
+        if isinstance(decision, placement.Kernel):
             alone = compile(module_of_op(module, op), device="cpu")
             call = _waiting_call(alone, Draw(seed).inputs([], alone.argument_types))
             median = statistics.median(_times(call, _KERNEL_SECONDS))

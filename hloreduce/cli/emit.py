@@ -12,7 +12,6 @@ from hloreduce.codegen.cpu.named_targets import named_target
 from hloreduce.ir.forms import form_of
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.program import PROGRAM
-from hloreduce.placement.engines import Xla
 from hloreduce.placement.outline import form_at_any_cost, outline_programs, whole_function
 from hloreduce.placement.remarks import explain
 
@@ -36,12 +35,13 @@ def _plans(module: Module, target: cpu.Cpu) -> str:
 
 
 def _listing(written: Module, module: Module, part: str, target: cpu.Cpu) -> str:
+    """The module goes the way of a call, so that this cannot disagree with `--explain`."""
     where = placement.Target(cpu=target)
-    decisions = placement.assign(module, where)
+    decisions = placement.assign(placement.lower_for(module, where), where)
     remarks = [f"{each.location}: {each.text}" for each in explain(written, where, decisions)]
     if part == "schedule":
         return "".join(f"{remark}\n" for remark in remarks)
-    forms = [cpu.tuned(form_of(op)) for op, decision in decisions.items() if not isinstance(decision.engine, Xla)]
+    forms = [cpu.tuned(form_of(op)) for op, decision in decisions.items() if isinstance(decision, placement.Kernel)]
     kernels = {cpu.kernel_name(form, target): cpu.kernel_llvm(form, target) for form in forms}
     comments = (f"{'; ' if part == 'llvm' else '# '}{line}\n" for remark in remarks for line in remark.splitlines())
     return "".join(comments) + machine.listing(kernels, target, assembly=part == "assembly")

@@ -117,10 +117,6 @@ def _parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(f"--emit={options.emit} takes one module, so not --split-input-file")
     if options.emit == "object" and options.output == "-" and sys.stdout.isatty():
         parser.error("--emit=object needs -o FILE")
-    if options.emit not in ("mlir", "plan", *_FOR_C) and not options.passes:
-        from hloreduce.placement import Target
-
-        options.passes = [each if isinstance(each, str) else "leave-slower" for each in Target().passes]
     try:
         options.steps = list(resolve(options.passes, known))
         options.before, options.after = (

@@ -19,29 +19,8 @@ from hloreduce.ir.nodes import Module
 from hloreduce.passes.pipelines import PASSES, PIPELINES, Pass, Transform
 
 
-def _leave_slower(module: Module) -> Module:
-    from hloreduce.placement.leave import leave_slower_in_file  # LLVM takes longer to load than all the rest
-
-    return leave_slower_in_file(module)
-
-
-def _outline_programs(module: Module) -> Module:
-    from hloreduce.placement.outline import outline_programs  # which loads LLVM too
-
-    return outline_programs(module)
-
-
-#: These belong to placement, so the passes' own table cannot hold them.
-_PLACEMENT = {
-    "leave-slower": Pass(_leave_slower, "leave to XLA, as written, what the cost model finds slower as a CPU kernel"),
-    "outline-programs": Pass(
-        _outline_programs, "put forms, with the elementwise and layout ops round them, into programs"
-    ),
-}
-
-
 def known_passes(plugins: Iterable[str]) -> dict[str, Pass]:
-    known = PASSES | _PLACEMENT
+    known = dict(PASSES)
     for path in {os.path.realpath(path): path for path in plugins}.values():
         for name, function in _load(path).items():
             if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):

@@ -246,6 +246,11 @@ def kernel_code(op: Op) -> KernelCode:
     return KernelCode.VECTOR if code is KernelCode.SCALAR and op.result.element.kind in Kind.INTEGER else code
 
 
+def is_vector_op(op: Op) -> bool:
+    """Whether `op` is elementwise, and a kernel computes it a whole vector at a time."""
+    return is_elementwise(op) and kernel_code(op) is KernelCode.VECTOR and op.result.tensor.is_static
+
+
 def rounds(op: Op) -> bool:
     """Whether `op` is float arithmetic, whose laws hold only up to rounding. A foreign op may be."""
     return (op.name not in OPS or OPS[op.name].rounds) and any(

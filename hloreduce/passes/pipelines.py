@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,6 @@ from hloreduce.ir.reduction import rewrite_reductions
 from hloreduce.passes.encode import ENCODINGS, encoding_pass
 from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.passes.form.argmax import form_argmax
-from hloreduce.passes.form.attention import leave_attention
 from hloreduce.passes.form.check_reductions import check_reductions
 from hloreduce.passes.form.exact_exports import restore_exports
 from hloreduce.passes.form.exact_spellings import respell_sums
@@ -23,7 +23,6 @@ from hloreduce.passes.form.pooling import form_pooling
 from hloreduce.passes.form.scatters import prepare_scatters
 from hloreduce.passes.form.segments import form_segments
 from hloreduce.passes.form.selection import form_selection
-from hloreduce.passes.form.windows import leave_windows
 from hloreduce.passes.fuse.blocks import block_products
 from hloreduce.passes.fuse.concatenations import cut_joins
 from hloreduce.passes.fuse.gathers import fuse_gathers
@@ -37,7 +36,6 @@ from hloreduce.passes.prepare.inline import inline
 from hloreduce.passes.prepare.lower_quantized import lower_quantized
 from hloreduce.passes.prepare.simplify import simplify
 from hloreduce.passes.shard.pairs import pair_reduces
-from hloreduce.passes.to_xla.leave import leave_plain
 from hloreduce.passes.to_xla.lower import lower_to_xla
 
 Transform: TypeAlias = Callable[[Module], Module]
@@ -65,6 +63,13 @@ def _one_pass(module: Module) -> Module:
     return rewrite_reductions(module, lambda reduction, b: one_pass(reduction).build(b))
 
 
+def _of_placement(home: str, name: str, description: str) -> Pass:
+    """The rules of a later layer run between these passes. That layer loads LLVM, so it is found only when one runs."""
+    return Pass(
+        lambda module: getattr(importlib.import_module(f"hloreduce.placement.{home}"), name)(module), description
+    )
+
+
 PASSES = {
     "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
     "simplify": Pass(simplify, "make the rewrites of XLA's simplifier that JAX programs depend on; not for files"),
@@ -73,9 +78,15 @@ PASSES = {
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
-    "leave-attention": Pass(leave_attention, "leave a softmax between matrix products to XLA, which fuses all three"),
-    "leave-windows": Pass(leave_windows, "leave overlapping windows to XLA, which can split them over devices"),
-    "leave-plain": Pass(leave_plain, "leave to XLA each reduction that keeps the promises on a GPU as it is written"),
+    "leave-slower": _of_placement("leave", "leave_slower", "leave to XLA all that would be slower as a CPU kernel"),
+    "leave-attention": _of_placement("leave", "leave_attention", "leave to XLA a softmax between matrix products"),
+    "leave-windows": _of_placement(
+        "leave", "leave_windows", "leave to XLA the overlapping windows, which it can shard"
+    ),
+    "leave-plain": _of_placement(
+        "leave", "leave_plain", "leave to XLA each reduction that is right on a GPU as written"
+    ),
+    "outline-programs": _of_placement("outline", "outline_programs", "put forms and the ops round them into programs"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
     "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
@@ -123,8 +134,8 @@ _EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
 _NEVER_EXACT = "leave-windows", "form-pooling"
 _FUSED = (
     *_FRONT,
+    "leave-slower",
     "form-selection",
-    "leave-attention",
     "form-argmax",
     "form-pooling",
     "form-windows",
@@ -132,7 +143,13 @@ _FUSED = (
     "fuse-gathers",
     "block-products",
 )
-_SHARDED = tuple(name for name in _FUSED if not name.endswith("-products") and name not in FOR_CPU_KERNELS)
+_SHARDED = (
+    *_FRONT,
+    "leave-windows",
+    "leave-attention",
+    "form-argmax",
+    *(name for name in _FORMED if name != "unroll-products" and name not in FOR_CPU_KERNELS),
+)
 _GPU_FUSED = "form-reductions", "fuse-producers", "fuse-reductions"
 
 PIPELINES = {
@@ -141,7 +158,7 @@ PIPELINES = {
         (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
     ),
     "fused": Pipeline(_FUSED, "fused reductions in the normal form, as placement finds them"),
-    "sharded": Pipeline(("inline", "canonicalize", "leave-windows", *_SHARDED), "the same, for several devices"),
+    "sharded": Pipeline(_SHARDED, "the same, for several devices"),
     "gpu": Pipeline((*_FRONT, "leave-plain", *_GPU_FUSED), "for a GPU, where XLA runs every reduction"),
     "tuned": Pipeline(
         (*_FUSED, "one-pass", *ENCODINGS), "fused reductions with their states encoded, as CPU kernels take them"

@@ -4,31 +4,50 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
-from hloreduce.ir.forms import FORMS
+from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.nodes import Module, Op
-from hloreduce.passes.fuse.computations import computations, seen_through
-from hloreduce.placement.engines import Xla
+from hloreduce.ir.ops import rounds
+from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.segments import Segments
+from hloreduce.passes.fuse.computations import computations, computations_within, seen_through
+from hloreduce.placement.decisions import Decision, Kernel
 from hloreduce.placement.flow import tensor_regions
 from hloreduce.placement.pins import values_to_pin
 
-if TYPE_CHECKING:
-    from hloreduce.placement.assign import Decision
-
 
 def sharing_values(module: Module) -> list[list[Op]]:
-    """For each rounded value that a reduction computes and some other op does too, all the ops that compute it."""
-    found = []
+    """For each rounded value that a reduction computes and some other op does too, all the ops that compute it.
+
+    A value that is written both inside and outside a loop or a branch counts only if a reduction picks from it.
+    """
+    found, regions = [], list(tensor_regions(module))
     outside = {value: op for function in module.functions for value, op in seen_through(function.body).items()}
-    for region in tensor_regions(module):
+    for region in regions:
         if any(op.name in FORMS for op in region.ops):
-            makers = defaultdict(list)
-            for op, numbers in computations(region, outside).items():
-                for number in numbers:
-                    makers[number].append(op)
-            found += [ops for ops in makers.values() if len(ops) > 1 and any(op.name in FORMS for op in ops)]
+            found += [ops for ops in _makers(computations(region, outside)) if any(op.name in FORMS for op in ops)]
+    homes = {op: region for region in regions for op in region.ops} if len(regions) > len(module.functions) else {}
+    picking = {op for op in homes if op.name in FORMS and picks(form_of(op))}
+    for function in module.functions if picking else ():
+        apart = (ops for ops in _makers(computations_within(function.body)) if len({homes[op] for op in ops}) > 1)
+        found += [ops for ops in apart if not picking.isdisjoint(ops)]
     return found
+
+
+def picks(form: Form) -> bool:
+    """Whether a form ends in a choice among its terms, as against a sum or a product of them."""
+    if not isinstance(form, Reduction | Segments):
+        return True
+    stages = form.stages if isinstance(form, Reduction) else (form.stage,)
+    return bool(stages) and not any(map(rounds, stages[-1].combine.ops))
+
+
+def _makers(computed: Mapping[Op, set[int]]) -> list[list[Op]]:
+    makers = defaultdict(list)
+    for op, numbers in computed.items():
+        for number in numbers:
+            makers[number].append(op)
+    return [ops for ops in makers.values() if len(ops) > 1]
 
 
 def connected(start: Iterable[Op], ties: Iterable[Iterable[Op]]) -> set[Op]:
@@ -49,7 +68,6 @@ def connected(start: Iterable[Op], ties: Iterable[Iterable[Op]]) -> set[Op]:
 def verify_bits(module: Module, decisions: Mapping[Op, Decision], bound: Module) -> None:
     """Assert the promise of a placed module and of what `bind` made of it."""
     for ops in sharing_values(module):
-        kernels = [decisions[op] for op in ops if op in decisions and not isinstance(decisions[op].engine, Xla)]
-        ways = {(decision.engine, decision.flushes) for decision in kernels}
-        assert not kernels or (len(kernels), len(ways)) == (len(ops), 1), f"{ops[0].location}: one value, two engines"
+        ways = {way if isinstance(way := decisions.get(op), Kernel) else None for op in ops}
+        assert len({way and way.flushes for way in ways}) == 1, f"{ops[0].location}: one value, two engines"
     assert not (loose := values_to_pin(bound)), f"XLA may compute {len(loose)} values again that a kernel reads"

@@ -28,7 +28,7 @@ class CpuKernels:
         return cpu.refusal(cpu.tuned(form), self.target)
 
     def describe(self, form: Form) -> str:
-        return f"kernel: {cpu.describe(cpu.tuned(form), self.target)}"
+        return f"kernel: {cpu.describe(form, self.target)}"
 
     def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
         form = cpu.tuned(form)

@@ -27,39 +27,18 @@ _FIRST_OPERAND = Verbatim(
 
 
 class Engine(Protocol):
-    def refusal(self, form: Form) -> str | None:
-        """Why the engine does not take `form`, if so."""
-
-    def describe(self, form: Form) -> str:
-        """How it would run, for a remark."""
-
     def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
         """Append ops that XLA can run, and return the results."""
 
-    def pin(self, builder: Builder, value: Value, register: Register) -> Value:
-        """`value` in a buffer, such that XLA cannot compute it again for any user."""
-
 
 @dataclass(frozen=True)
-class Xla:
+class XlaOps:
     """StableHLO for any compiler, or with only the guards that the platform `plain_on` needs. It takes everything."""
 
     plain_on: str | None = None
 
-    def refusal(self, form: Form) -> None:
-        return None
-
-    def describe(self, form: Form) -> str:
-        return "xla"
-
     def lower(self, builder: Builder, form: Form, register: Register) -> Sequence[Value]:
         return lower_form(builder, form, self.plain_on)
-
-    def pin(self, builder: Builder, value: Value, register: Register) -> Value:
-        return builder.op("stablehlo.optimization_barrier", [value], [value.type])[0]
-
-
-XLA = Xla()
 
 
 def is_kernel_call(op: Op) -> bool:

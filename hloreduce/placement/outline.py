@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hloreduce import passes
 from hloreduce.codegen.cpu import Cpu, op_refusal
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
@@ -17,33 +15,20 @@ from hloreduce.ir.program import PROGRAM, fits_program
 from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.symbols import entry_function, isolate, target_of
 from hloreduce.ir.types import TensorType
-from hloreduce.passes.form.segments import form_segments
-from hloreduce.passes.form.selection import form_selection
-from hloreduce.passes.pipelines import Transform
 from hloreduce.passes.prepare.signature import flatten_signature
 from hloreduce.placement.assign import assign
+from hloreduce.placement.decisions import Xla
 from hloreduce.placement.flow import is_control
-from hloreduce.placement.target import Target
-
-#: What stands for each pass that would hand work to XLA only because it is faster there.
-_AT_ANY_COST: dict[str, list[Transform]] = {
-    "leave-attention": [],
-    "block-products": [],
-    "form-segments": [functools.partial(form_segments, always=True)],
-    "form-selection": [functools.partial(form_selection, least=0)],
-}
-
-
-#: It can run every kernel, so that a program does not depend on the machine that outlined it.
-_ANY_CPU = Cpu("x86_64-unknown-linux-gnu", "x86-64-v3")
+from hloreduce.placement.leave import lower_for
+from hloreduce.placement.target import ANY_CPU, Target
 
 
 def form_at_any_cost(module: Module) -> Module:
     """Make every form that can be made, for a caller that has no XLA to be faster."""
-    return passes.lower(module, [each for name in passes.pipeline("fused") for each in _AT_ANY_COST.get(name, [name])])
+    return lower_for(module, Target(cpu=ANY_CPU, alone=True))
 
 
-def outline_programs(module: Module, cpu: Cpu = _ANY_CPU) -> Module:
+def outline_programs(module: Module, cpu: Cpu = ANY_CPU) -> Module:
     """Each run of ops that a plan can hold becomes a program, if it has a form or is a whole function."""
     return map_bodies(module, lambda body: _whole(body) if _fits(body, cpu) else _outline(body, cpu))
 
@@ -56,8 +41,8 @@ def whole_function(module: Module, cpu: Cpu) -> Function:
     function = entry_function(module := form_at_any_cost(module))
     for op in function.body.ops:
         if not _is_taken(op, cpu):
-            decision = assign(module, Target(cpu=cpu)).get(op)
-            reason = op_refusal(op, cpu) if fits_program(op) else decision and decision.reason
+            decision = assign(module, Target(cpu=cpu, alone=True)).get(op)
+            reason = op_refusal(op, cpu) if fits_program(op) else isinstance(decision, Xla) and decision.reason
             problem = f"'{target_of(op)}' is in no kernel, so it needs XLA, and an object file has none"
             raise Error(f"{problem}: {reason}" if reason else problem, op.location)
     return function

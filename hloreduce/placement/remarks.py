@@ -1,4 +1,4 @@
-"""Decisions in words: the lines of `--explain` and of `--emit=schedule`."""
+"""Decisions at their places in the source: the lines of `--explain` and of `--emit=schedule`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from hloreduce.ir.diagnostics import Location, format_diagnostic
 from hloreduce.ir.forms import form_of
 from hloreduce.ir.locations import source_locations
 from hloreduce.ir.nodes import Module, Op
-from hloreduce.placement.assign import XLA_BACK_END, Decision
-from hloreduce.placement.costs import REDUCTIONS
+from hloreduce.placement.cpu import CpuKernels
+from hloreduce.placement.decisions import Decision, Xla
+from hloreduce.placement.relatives import REDUCTIONS
+from hloreduce.placement.rules.reasons import Reason, Rule
 from hloreduce.placement.target import Target
 
 #: The name under which the text that JAX lowers a function to is parsed.
@@ -30,16 +32,19 @@ def for_each_reduction(module: Module, text: str) -> list[Remark]:
 
 def explain(written: Module, target: Target, decisions: Mapping[Op, Decision]) -> list[Remark]:
     """A remark for each reduction of the module as it was `written`, from the decisions on what it became."""
-    if "lower-to-xla" in target.passes:
-        return for_each_reduction(written, f"xla: {XLA_BACK_END}")
+    if "lower-to-xla" in target.passes[0]:
+        return for_each_reduction(written, f"xla: {target.refusal}")
     found = []
     for op, decision in decisions.items():
-        text = f"xla: {decision.reason}" if decision.reason else decision.engine.describe(form_of(op))
-        text += "; it flushes subnormals, as XLA does beside it" * (decision.flushes and not target.jax_program)
+        if isinstance(decision, Xla):
+            text = f"xla: {decision.reason}"
+        else:
+            text = CpuKernels(target.cpu).describe(form_of(op))
+            text += "; it flushes subnormals, as XLA does beside it" * (decision.flushes and not target.jax_program)
         text += "; on each device's shard" * decision.sharded
         found += [Remark(location, text, op) for location in source_locations(op)]
     explained = {remark.location for remark in found}
-    rest = for_each_reduction(written, "xla: it combines nothing, or its result is unused")
+    rest = for_each_reduction(written, f"xla: {Reason(Rule.IDLE)}")
     return found + [remark for remark in rest if remark.location not in explained]
 
 

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from hloreduce.ir.check_ops import Check
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.ops import MOVERS
 from hloreduce.ir.symbols import target_of
 from hloreduce.ir.types import Kind, TensorType
+from hloreduce.placement.bits import connected, sharing_values
 from hloreduce.placement.engines import is_kernel_call
 from hloreduce.placement.flow import is_control, tensor_regions
+from hloreduce.placement.target import Target
 
 #: These never look at the value of a float.
 _BLIND = MOVERS | LAYOUT_OPS | {"Sharding"} | {
@@ -23,12 +26,22 @@ _BLIND = MOVERS | LAYOUT_OPS | {"Sharding"} | {
 }  # fmt: skip
 
 
+def flushing(module: Module, target: Target, kernels: set[Op]) -> set[Op]:
+    """The kernels that flush. A form that names its own mode has it, and so has what shares a value with that form."""
+    if not kernels:
+        return set()
+    keep, flush = ([op for op in kernels if op.attributes.get("subnormals") == mode] for mode in ("keep", "flush"))
+    ties = sharing_values(module) if keep or flush else []
+    throughout = target.jax_program or (not (target.exact or target.alone) and xla_flushes(module, kernels))
+    return (kernels if throughout else connected(flush, ties)) - connected(keep, ties)
+
+
 def xla_flushes(module: Module, kernels: Collection[Op]) -> bool:
     """Whether XLA does float arithmetic, if it runs all ops but the `kernels`."""
     return any(op not in kernels and computes_floats(op) for region in tensor_regions(module) for op in region.ops)
 
 
 def computes_floats(op: Op) -> bool:
-    if target_of(op) in _BLIND or is_control(op) or is_kernel_call(op):
+    if target_of(op) in _BLIND or is_control(op) or is_kernel_call(op) or Check.of(op):
         return False
     return any(isinstance(x.type, TensorType) and x.element.kind in Kind.FLOAT | Kind.COMPLEX for x in op.uses())

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hloreduce import passes
 from hloreduce.codegen.cpu import Cpu
-from hloreduce.passes.pipelines import FOR_CPU_KERNELS, Transform
+from hloreduce.passes.pipelines import FOR_CPU_KERNELS, pipeline
 from hloreduce.placement.cpu import host_obstacle
-from hloreduce.placement.functions import leave_functions
-from hloreduce.placement.leave import leave_slower, leave_slower_in_file
+from hloreduce.placement.rules.reasons import Reason, Rule
+
+#: It can run every kernel, so that what a pass prints does not depend on the machine.
+ANY_CPU = Cpu("x86_64-unknown-linux-gnu", "x86-64-v3")
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,10 @@ class Target:
     backend: str = "tuned"
     exact: bool = False
     sharded: bool = False  # whether we split each reduction over several devices
-    obstacle: str | None = None  # why the host program can hold no kernel, such as that it is exported
+    obstacle: Reason | None = None  # why the host program can hold no kernel, such as that it is exported
     jax_program: bool = False
     cpu: Cpu | None = None  # that kernels are made for ahead of time; without one they are to run in this process
+    alone: bool = False  # whether the kernels run with no XLA beside them, as in an object file
 
     @property
     def is_gpu(self) -> bool:
@@ -34,26 +36,34 @@ class Target:
         return self.platform == "cuda" and self.backend == "tuned" and not self.exact
 
     @property
-    def refusal(self) -> str | None:
-        """Why no kernel can be had on a platform that has them, if so."""
-        runs_here = (self.platform, self.backend, self.cpu) == ("cpu", "tuned", None)
-        return self.obstacle or (host_obstacle() if runs_here else None)
+    def refusal(self) -> Reason | None:
+        """Why no kernel at all can be had, if so."""
+        if self.backend != "tuned":
+            return Reason(Rule.BACK_END)
+        if self.platform != "cpu":
+            return Reason(Rule.PLATFORM, (self.platform,))
+        problem = None if self.obstacle or self.cpu else host_obstacle()
+        return Reason(Rule.HOST, (problem,)) if problem else self.obstacle
 
     @property
-    def passes(self) -> tuple[str | Transform, ...]:
-        """The passes that come before `assign`. For one CPU device, the cost model stands in for `leave-attention`."""
-        if self.backend == "stock":  # what `--compare` holds us against
-            return ()
-        steps = list(passes.pipeline("gpu") if self.is_gpu else self._passes_with_guards())
-        place = steps.index("inline") + 1
-        return (*steps[:place], *["simplify"] * self.jax_program, *steps[place:])
+    def has_every_walk(self) -> bool:
+        """Whether scans, windows, segments and selections are formed too. Those cannot be split over devices."""
+        return not self.refusal and not self.sharded
 
-    def _passes_with_guards(self) -> list[str | Transform]:
+    @property
+    def weighs_costs(self) -> bool:
+        return self.has_every_walk and not self.exact
+
+    @property
+    def passes(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The passes that come before the first rules, and those between these and `assign`."""
+        if self.backend == "stock":  # what `--compare` holds us against
+            return (), ()
         # XLA would split plain StableHLO over devices in its own way, without our promises.
-        name = "sharded" if self.sharded else "xla" if self.backend == "xla" else "fused"
-        has_kernels = self.platform == "cpu" and self.backend == "tuned" and not self.refusal
-        weighs = name == "fused" and has_kernels and not self.exact
-        names = [each for each in passes.pipeline(name, exact=self.exact) if has_kernels or each not in FOR_CPU_KERNELS]
-        leaving: list[str | Transform] = [leave_functions] * (self.jax_program and has_kernels)
-        leaving.append("leave-attention" if not weighs else leave_slower if self.jax_program else leave_slower_in_file)
-        return [step for each in names for step in (leaving if each == "leave-attention" else [each])]
+        name = "gpu" if self.is_gpu else "sharded" if self.sharded else "xla" if self.backend == "xla" else "fused"
+        dropped = FOR_CPU_KERNELS if self.refusal else ("block-products",) * self.alone
+        names = [each for each in pipeline(name, exact=self.exact) if each not in dropped]
+        if self.jax_program:
+            names.insert(names.index("inline") + 1, "simplify")
+        rules = [place for place, each in enumerate(names) if each.startswith("leave-")] or [len(names)]
+        return tuple(names[: rules[0]]), tuple(names[rules[-1] + 1 :])

@@ -19,8 +19,7 @@ from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.symbols import entry_function, with_function
 from hloreduce.ir.types import KERNEL_TYPES, Array, TensorType
 from hloreduce.ir.views import LOAD, View
-from hloreduce.placement import Target, assign
-from hloreduce.placement.engines import Xla
+from hloreduce.placement import Target, Xla, assign
 
 _ALIGNMENT = 64
 #: Each new offset costs a kernel, which the copies of a smaller array would take too long to repay.
@@ -32,7 +31,7 @@ def readable_in_place(module: Module) -> list[int]:
     function, decisions = entry_function(module), assign(module, Target())
     others = set(function.body.returns)
     for op in function.body.walk():
-        if op.name in FORMS and isinstance(decisions[op].engine, Xla):
+        if op.name in FORMS and isinstance(decisions[op], Xla):
             others.update(op.uses())
         elif op.name != LOAD:
             others.update(op.operands, *(region.returns for region in op.regions))

@@ -60,7 +60,8 @@ def choose_schedule(form: Form, cpu: Cpu) -> Any:
 
 
 def describe(form: Form, cpu: Cpu) -> str:
-    schedule = choose_schedule(form, cpu)
+    """`form` is not yet tuned, since the steps of an encoding would hide its own arithmetic."""
+    schedule = choose_schedule(tuned(form), cpu)
     return f"{WALKS[form.walk].describe(form, schedule)}; schedule: {schedule}"
 
 

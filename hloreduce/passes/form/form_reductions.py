@@ -17,6 +17,8 @@ from hloreduce.passes.form.reducer import Reducer, repeated
 from hloreduce.passes.form.windows import Window
 
 _WINDOW = "stablehlo.reduce_window"
+#: The mark on what is left of a reduction of equal elements, which needs no kernel.
+DOUBLED = "doubled"
 
 # A kernel gets through fewer copies of one value than this in no time, and keeps subnormals as XLA does not.
 _LONG_SPLAT = 1 << 24
@@ -95,5 +97,5 @@ def _double(rewriter: Rewriter, reducer: Reducer, scalars: Sequence[Value], leng
         state = vectorize(rewriter, stage.combine, state + state, (1,))
         if bit == "1":
             state = vectorize(rewriter, stage.combine, state + one, (1,))
-    results = vectorize(rewriter, stage.finish, barrier(rewriter, state, "equal elements combine by doubling"), (1,))
+    results = vectorize(rewriter, stage.finish, barrier(rewriter, state, DOUBLED), (1,))
     return [rewriter.reshape(value, ()) for value in results]

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 
 from hloreduce.ir.builder import Builder, build_region
-from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
-from hloreduce.ir.layouts import is_layout
+from hloreduce.ir.indexing import SCATTER, Indexing
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
-from hloreduce.ir.tensors import LEFT_TO_XLA, left_to_xla
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import ELEMENT_TYPES, F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
@@ -27,40 +24,29 @@ from hloreduce.passes.laws.analysis import monoid_name
 #: XLA may add so many terms of 32 bits in a row.
 LONGEST_RUN = 256
 
-_LEAST_POINTS = 1024
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
-_CACHED_ELEMENTS = 1 << 15
-_LONG_ROW, _LONG_GATHERED_ROW = 64, 8
-_LONGEST_CHAIN = 16
 
 
-def form_segments(module: Module, *, exact: bool = False, always: bool = False) -> Module:
-    """With `exact`, only the float sums, which add in fixed point. With `always`, even where XLA would be faster."""
+def form_segments(module: Module, *, exact: bool = False) -> Module:
+    """With `exact`, only the float sums, which add in fixed point."""
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        name = monoid_name(op.regions[0]) if op.name == SCATTER and len(op.regions) == 1 else None
-        if name is None or not (indexing := Indexing.of(op)):
+        if not (scatter := as_segments(op)) or not scatter.has_form:
             return None
-        scatter, element = Scatter(indexing), op.result.element
+        name, element = monoid_name(op.regions[0]) or "", op.result.element
         if exact and not (name == "add" and element.kind in Kind.FLOAT | Kind.COMPLEX):
             return None
-        # The guard costs XLA more than a kernel does, except on a small f32 sum.
-        is_small = (name, element) == ("add", F32) and scatter.is_small
-        is_needed = exact or always or (needs_wide_state(op, indexing) and not is_small)
-        reason = scatter.obstacle() or (
-            None if exact or element in KERNEL_TYPES else f"no code is generated for {element}"
-        )
-        if reason := reason or (None if is_needed else op.attributes.get(LEFT_TO_XLA) or scatter.why_slower(builder)):
-            return leave(op, builder, reason)
+        if not exact and (element not in KERNEL_TYPES or LEFT_TO_XLA in op.attributes):
+            return None
         return scatter.segments(builder, name, exact).build(builder)
 
     return rewrite(module, rule) if any(op.name == SCATTER for op in module.walk()) else module
 
 
-def leave(op: Op, builder: Builder, reason: str) -> Sequence[Value]:
-    """Keep `op` as it is, with the reason for `--explain`."""
-    builder.ops.append(op if LEFT_TO_XLA in op.attributes else left_to_xla(op, reason))
-    return op.results
+def as_segments(op: Op) -> Scatter | None:
+    """How `op` counts segments, if it is a scatter whose body is one monoid."""
+    indexing = Indexing.of(op) if op.name == SCATTER else None
+    return Scatter(indexing) if indexing and monoid_name(op.regions[0]) else None
 
 
 def index_components(builder: Rewriter, indexing: Indexing) -> list[Value]:
@@ -79,18 +65,6 @@ def index_components(builder: Rewriter, indexing: Indexing) -> list[Value]:
         whole = list(map(range, indices.shape))
         pieces = [builder.slice(indices, [*whole[:axis], range(n, n + 1), *whole[axis + 1 :]]) for n in range(count)]
     return [builder.reshape(piece, indexing.index_shape) for piece in pieces]
-
-
-def _is_gathered(builder: Rewriter, value: Value) -> bool:
-    """Whether elementwise ops make `value` from the result of a gather, which XLA would store."""
-    waiting = [value]
-    for each in itertools.islice(waiting, _LONGEST_CHAIN):
-        op = builder.producer(each)
-        if op is not None and op.name == GATHER:
-            return True
-        if op is not None and (is_elementwise(op) or is_layout(op)):
-            waiting += (operand for operand in op.operands if operand.tensor.size == value.tensor.size)
-    return False
 
 
 class Scatter:
@@ -117,28 +91,9 @@ class Scatter:
         return math.prod(indexing.slices.shape[a] for a in indexing.index_axes if a not in indexing.along.values())
 
     @property
-    def is_small(self) -> bool:
-        updates, elements = (self.batch * each * self.width for each in (self.updates, self.count))
-        return updates < 2 * _LEAST_POINTS and elements < _LEAST_POINTS
-
-    def obstacle(self) -> str | None:
-        if not self.indexing.takes_whole_rows:
-            return "its updates are windows, not single elements or whole rows"
-        if self.batch * max(self.updates, self.count) > MOST_PLACES:
-            return "it has over 2^31 updates or segments"
-        return None
-
-    def why_slower(self, builder: Rewriter) -> str | None:
-        """XLA takes a few nanoseconds an update. A kernel must first fill a table, or sort, which long rows repay."""
-        if self.batch * self.updates * self.width < _LEAST_POINTS or self.updates == 1:
-            return "it has few updates, which XLA makes in place"
-        is_many = self.batch * self.updates >= _LEAST_POINTS
-        if is_many and self.width >= _LONG_GATHERED_ROW and _is_gathered(builder, self.indexing.slices):
-            return None
-        each = 1 if self.width >= _LONG_ROW else 4 if self.count * self.width <= _CACHED_ELEMENTS else 16
-        if self.updates < each * self.count:
-            return "it has few updates for each segment, which XLA makes in place"
-        return None
+    def has_form(self) -> bool:
+        """Whether its updates are single elements or whole rows, and 32 bits can count them and the segments."""
+        return self.indexing.takes_whole_rows and self.batch * max(self.updates, self.count) <= MOST_PLACES
 
     def segments(self, builder: Rewriter, name: str, exact: bool) -> Segments:
         indexing, (batch, updates, row) = self.indexing, self.groups

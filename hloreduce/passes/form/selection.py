@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.ops import is_vector_op
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.tensors import LEFT_TO_XLA
@@ -16,28 +17,24 @@ from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
 from hloreduce.library.sorting import total_order_key
 from hloreduce.passes.form.reads import REVERSE, Read, Reads
-from hloreduce.passes.form.segments import leave
-from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.prepare.canonicalize import canonicalize
 
 SORT, TOP_K = "stablehlo.sort", "chlo.top_k"
 
 # The first ranks are each compared with the others, and any other rank costs a search of the row.
-_MOST_FIRST, _FEW_FIRST, _PAIRS_PER_POINT = 1024, 64, 12
+MOST_FIRST = 1024
 _MOST_RANKS = 256
 _FIRST_PER_RANK = 16
-_LEAST_POINTS = 256
 
 
-def form_selection(module: Module, *, least: int = _LEAST_POINTS) -> Module:
-    """XLA is faster on fewer than `least` elements. With 0, no `top_k` is left to it for speed."""
+def form_selection(module: Module) -> Module:
     if not any(op.name in (SORT, TOP_K) for op in module.walk()):
         return module
-    module = rewrite(module, lambda op, builder: _top_k(op, builder, least))
-    return canonicalize(map_bodies(module, lambda body: _sorts(body, least)))
+    module = rewrite(module, _top_k)
+    return canonicalize(map_bodies(module, _sorts))
 
 
-def _suits(op: Op) -> bool:
+def suits_selection(op: Op) -> bool:
     types = [value.type for value in (*op.operands, *op.results)]
     tensors = [each for each in types if isinstance(each, TensorType) and each.element in KERNEL_TYPES]
     is_plain = types == tensors and all(
@@ -46,17 +43,13 @@ def _suits(op: Op) -> bool:
     return is_plain and bool(op.operands) and LEFT_TO_XLA not in op.attributes
 
 
-def _top_k(op: Op, builder: Rewriter, least: int) -> Sequence[Value] | None:
-    if op.name != TOP_K or not _suits(op) or len(op.operands) != 1:
+def _top_k(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    if op.name != TOP_K or not suits_selection(op) or len(op.operands) != 1:
         return None
     (x,), count = op.operands, op.attributes.get("k", 0)
     types = tuple(TensorType((*x.shape[:-1], count), each) for each in (x.element, I32))
     if types != tuple(result.type for result in op.results) or count > x.shape[-1]:
         return None
-    if x.tensor.size < least:
-        return leave(op, builder, "its input is small")
-    if least and count > min(_MOST_FIRST, max(_FEW_FIRST, math.isqrt(_PAIRS_PER_POINT * x.shape[-1]))):
-        return leave(op, builder, "k is large for its rows, where XLA's heap is faster")
     sizes = math.prod(x.shape[:-1]), x.shape[-1]
 
     def map_(b: Builder) -> list[Value]:
@@ -66,15 +59,15 @@ def _top_k(op: Op, builder: Rewriter, least: int) -> Sequence[Value] | None:
     return Selection(None, sizes, build_region((), map_, op.location), types).build(builder)
 
 
-def _sorts(region: Region, least: int) -> Region:
+def _sorts(region: Region) -> Region:
     if not any(op.name == SORT for op in region.walk()):
         return region
-    ops = (replace(op, regions=tuple(_sorts(inner, least) for inner in op.regions)) for op in region.ops)
+    ops = (replace(op, regions=tuple(_sorts(inner) for inner in op.regions)) for op in region.ops)
     region = replace(region, ops=tuple(ops))
-    for first in [op.results[0] for op in region.ops if op.name == SORT and _suits(op)]:
+    for first in [op.results[0] for op in region.ops if op.name == SORT and suits_selection(op)]:
         sort = next(op for op in region.ops if first in op.results)
         key = _key(sort)
-        if key and sort.operands[0].tensor.size >= least and (reads := Reads.of(region, sort)):
+        if key and (reads := Reads.of(region, sort)):
             region = _select(region, sort, key, reads)
     return region
 
@@ -93,7 +86,7 @@ def _key(sort: Op) -> Region | None:
         return None
     for swapped in (False, True):
         left, right = (prune(Region(body.arguments[n::2], body.ops, (last.operands[n ^ swapped],))) for n in (0, 1))
-        is_plain = all(is_fusable(op) or op.name == "stablehlo.constant" for op in left.ops + right.ops)
+        is_plain = all(is_vector_op(op) or op.name == "stablehlo.constant" for op in left.ops + right.ops)
         if is_plain and not left.captures() and not right.captures() and _spelt(left) == _spelt(right):
             descends = (last.attributes["comparison_direction"] == "GT") != swapped
             if left.returns[0].element in KERNEL_TYPES and not any(op.result.shape for op in left.ops):
@@ -124,7 +117,7 @@ def _select(region: Region, sort: Op, key: Region, reads: Reads) -> Region:
     count = sum(read.count for read in distinct.values())
     from_end = bool(known) and length - min(known) <= max(known)
     first = (length - min(known) if from_end else max(known) + 1) if known else length
-    takes_first = all(read.known for read in reads.reads) and first <= min(_MOST_FIRST, _FIRST_PER_RANK * count)
+    takes_first = all(read.known for read in reads.reads) and first <= min(MOST_FIRST, _FIRST_PER_RANK * count)
     if max(first * takes_first, count) >= length or (count > _MOST_RANKS and not takes_first):
         return region
     from_end, selected = from_end and takes_first, dict[Value, Value]()

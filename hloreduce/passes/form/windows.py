@@ -6,23 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.builder import Builder
-from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
 from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.sweeps import Scan, Slide, Windows, window_size
-from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, pad
-from hloreduce.ir.types import Kind, TensorType
+from hloreduce.ir.tensors import pad
 from hloreduce.ir.views import View
-from hloreduce.library.combiners import identity_of
 from hloreduce.passes.form.normal_form import Box, build_reduction
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.form.sweeps import can_fold_once, folded_scan, may_skip_padding, swept
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.lower import guarded, lower_reduction
 
-# Below this, n log n steps on whole tensors are as fast as XLA's own scan.
-_LONG_SCAN = 4096
 _FEW = 32  # elements in a window that gains nothing from doubling
 
 
@@ -60,13 +55,9 @@ class Window:
         return self.size > _FEW and self.overlaps
 
     def form(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
-        """The results, by the fastest way that the body allows where no kernel slides the windows."""
-        if self.is_scan and self.size >= _LONG_SCAN and self.suits_xla(reducer) and not self.is_running_sum(reducer):
-            return self.leave(rewriter, reducer, "XLA takes a long scan in linear time")
+        """The results, from a sweep if the windows can share their work."""
         shared = self._shared(rewriter, reducer) if self.shares_work or self.is_running_sum(reducer) else None
-        if shared is None:
-            return self.reduction(rewriter, reducer)
-        return barrier(rewriter, lower_reduction(rewriter, shared), "overlapping windows share their partial results")
+        return shared.build(rewriter) if shared else self.reduction(rewriter, reducer)
 
     def exact(self, rewriter: Rewriter, reducer: Reducer) -> Sequence[Value]:
         """The results, from a normal form that `exact-sums` can take."""
@@ -115,15 +106,6 @@ class Window:
         is_simple = reducer.starts_from_identity and all(axis.base == 1 for axis in self.axes)
         return is_simple and not reducer.has_scaled_part(self.size)
 
-    def leave(self, builder: Builder, reducer: Reducer, reason: str) -> Sequence[Value]:
-        """The results, from XLA's own op."""
-        wide = reducer.enter(builder, 0, reducer.inputs[0])
-        type_ = TensorType(reducer.result_types[0].shape, wide.element)
-        identity = builder.literal(identity_of(monoid_name(reducer.combine) or "", wide.element))
-        attributes = {**self.op.attributes, LEFT_TO_XLA: reason}
-        state = builder.op(self.op.name, [wide, identity], [type_], attributes, [guarded(reducer.combine)])
-        return reducer.conclude(builder, state)
-
     @property
     def scan(self) -> Scan | None:
         """The scan, if the windows are the prefixes or the suffixes of one axis."""
@@ -134,20 +116,3 @@ class Window:
     @property
     def is_scan(self) -> bool:
         return self.scan is not None
-
-
-def leave_windows(module: Module) -> Module:
-    """The `leave-windows` pass, for a sharded program: a view of overlapping windows cannot be split over devices."""
-
-    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if op.name != "stablehlo.reduce_window" or not all(x.tensor.is_static for x in op.operands + op.results):
-            return None
-        window = Window.of(op)
-        if not window.overlaps or op.results[0].element.kind is Kind.QUANTIZED or not op.results[0].tensor.size:
-            return None
-        reducer = Reducer.of(op, rewriter, as_written=window.size <= SHORT_WINDOW)
-        if reducer is None or not window.suits_xla(reducer) or window.is_running_sum(reducer):
-            return None
-        return window.leave(rewriter, reducer, "XLA exchanges the edges of overlapping windows between devices")
-
-    return rewrite(module, rule)

@@ -13,16 +13,16 @@ from dataclasses import replace
 from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.layouts import is_layout
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import KernelCode, kernel_code
+from hloreduce.ir.ops import is_vector_op
 from hloreduce.ir.products import FRESH_BYTES, PRODUCT
 from hloreduce.ir.reduction import REDUCTION, Order, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
 from hloreduce.ir.types import I32, TensorType, scalar
 from hloreduce.ir.views import View
+from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
 from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs
 from hloreduce.passes.prepare.canonicalize import simplify
-from hloreduce.passes.shard.align import Aligned, align
 
 BLOCK_BYTES = 2 << 20
 _PRODUCT_BLOCK_BYTES = 8 << 20
@@ -67,13 +67,14 @@ def grown(region: Region) -> set[Value]:
 
 def _transient(region: Region) -> set[Value]:
     """The tensors that nothing needs whole. One that several reductions read must be cheap to compute again."""
-    roots: dict[Value, set[Op | None]] = {value: {None} for value in region.returns}
+    whole: set[Op | None] = {None}  # stands for any user that needs all of a tensor
+    roots = {value: set(whole) for value in region.returns}
     found, large = set[Value](), grown(region)
     for op in reversed(region.ops):
         needers: set[Op | None] = {op if _is_root(op) else None}
-        users = roots.get(op.result, {None}) if has_slabs(op) else {None}
+        users = roots.get(op.result, whole) if has_slabs(op) else whole
         if None not in users and _is_worth_cutting(op, op.result in large):
-            is_cheap = op.result in large and (kernel_code(op) is KernelCode.VECTOR or _is_light(op))
+            is_cheap = op.result in large and (is_vector_op(op) or _is_light(op))
             if len(users) == 1 or is_cheap or is_layout(op):
                 found.add(op.result)
                 needers = users

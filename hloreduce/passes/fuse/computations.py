@@ -6,7 +6,7 @@ a tensor and its reader is ignored. So two numbers may be equal for different el
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.indexing import GATHER, LOOKUP
@@ -17,6 +17,7 @@ from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.passes.prepare.canonicalize import has_effect
 
+_NESTING = "stablehlo.while", "stablehlo.if", "stablehlo.case"
 _COPIES = LOAD, LOOKUP, GATHER, "stablehlo.pad", "stablehlo.optimization_barrier"
 
 
@@ -27,6 +28,11 @@ def computations(region: Region, outside: Mapping[Value, Op]) -> dict[Op, set[in
     """
     numbering = _Numbering(outside)
     return {op: numbering.visit(op) for op in region.ops}
+
+
+def computations_within(body: Region) -> dict[Op, set[int]]:
+    """The same for a whole function, with one numbering for what is inside and outside its loops and branches."""
+    return dict(_Numbering({}).visit_nested(body))
 
 
 def seen_through(body: Region) -> dict[Value, Op]:
@@ -56,6 +62,18 @@ class _Numbering:
             emitted = self._region(reduction.emit, carried, found) if reduction.emit else []
             self._numbers.update(zip(op.results, carried[: reduction.reduced_count] + emitted, strict=True))
         return found
+
+    def visit_nested(self, region: Region) -> Iterator[tuple[Op, set[int]]]:
+        for op in region.ops:
+            yield op, self.visit(op)
+            if op.name == "stablehlo.while":
+                body = op.regions[1]
+                for operand, *names, returned in zip(
+                    op.operands, op.regions[0].arguments, body.arguments, body.returns, strict=True
+                ):
+                    self._numbers |= dict.fromkeys(names if returned is names[1] else (), self._of(operand))
+            for inner in op.regions if op.name in _NESTING else ():
+                yield from self.visit_nested(inner)
 
     def _region(self, region: Region, arguments: Sequence[int], found: set[int]) -> list[int]:
         self._numbers.update(zip(region.arguments, arguments, strict=True))

@@ -12,7 +12,7 @@ from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.layouts import is_layout, layout_of
 from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import KernelCode, is_elementwise, kernel_code
+from hloreduce.ir.ops import KernelCode, is_elementwise, is_vector_op, kernel_code
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.tensors import LEFT_TO_XLA
@@ -35,9 +35,7 @@ def fuse_producers(module: Module) -> Module:
 
 
 def is_fusable(op: Op) -> bool:
-    """Whether a kernel computes the op a whole vector at a time, and may."""
-    is_vector = is_elementwise(op) and kernel_code(op) is KernelCode.VECTOR
-    return is_vector and op.result.tensor.is_static and LEFT_TO_XLA not in op.attributes
+    return is_vector_op(op) and LEFT_TO_XLA not in op.attributes
 
 
 def suits_kernel(reduction: Form) -> bool:

@@ -16,8 +16,8 @@ from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.types import I32, Kind, TensorType
 from hloreduce.ir.views import LOAD, View
+from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
-from hloreduce.passes.shard.align import Aligned, align
 
 _DEEPEST = 100
 _MOST_SLACK = 4  # how many times its size a slab may take to compute

@@ -16,7 +16,7 @@ from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.tensors import pad
 from hloreduce.ir.types import I1, I64, UI32, Array, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
-from hloreduce.passes.shard.align import Aligned
+from hloreduce.passes.fuse.align import Aligned
 
 #: With fewer results on a device, a second collective would cost more than the states that it spares.
 _MANY_RESULTS = 1024

@@ -31,7 +31,7 @@ def keep_promises(op: Op, b: Rewriter) -> Sequence[Value] | None:
     if indexing is None or name is None or not needs_wide_state(op, indexing):
         return None
     scatter, (operand, indices, updates) = Scatter(indexing), op.operands
-    if not scatter.obstacle() and is_sparse(scatter.batch, scatter.updates, scatter.count, scatter.width):
+    if scatter.has_form and is_sparse(scatter.batch, scatter.updates, scatter.count, scatter.width):
         return lower_segments(b, scatter.segments(b, name, exact=False))
     load = build_region((), lambda inner: [View.row_major(updates.shape).load(inner, updates)])
     stage = scatter_stage(load, name, operand.element, scatter.crowd)

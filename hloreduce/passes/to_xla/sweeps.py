@@ -15,13 +15,14 @@ from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.sweeps import Scan, Slide
 from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, pad, slice_axis, vectorize
-from hloreduce.ir.types import I32, I64, TensorType, scalar
+from hloreduce.ir.types import I32, I64, Kind, TensorType, scalar
 from hloreduce.library.combiners import Monoid
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.products import normalized, plain_monoids
 
 _MOST_UNROLLED = 32
 _SIMPLE_SCANS = "add", "or"  # the parts of sums, exact ones included
+_LONG_SCAN = 4096  # below this, n log n steps on whole tensors are as fast as blocks
 
 
 def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequence[Value]:
@@ -35,7 +36,7 @@ def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequen
             own: Sequence[Value] = [points[i] for i in part.positions]
             identity = [stage.identity[i] for i in part.positions]
             whole = Monoid(part.combine, tuple(identity))
-            monoids = [whole] if monoid_name(part.combine) in _SIMPLE_SCANS else plain_monoids(part.combine)
+            monoids = [whole] if _is_simple(part.combine, reduction.length) else plain_monoids(part.combine)
             if isinstance(reduction.sweep, Scan) and monoids:
                 own = _Blocks(builder, whole, monoids, reduction.sweep).scan(own)
             else:
@@ -51,6 +52,12 @@ def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequen
         place = [builder.slice(value, ranges) for value in padded]
         state = vectorize(builder, stage.combine, [*state, *place], reduction.sizes) if state else place
     return state
+
+
+def _is_simple(combine: Region, length: int) -> bool:
+    """Whether XLA's own op is to take the short folds of a scan. A float maximum comes here as one of integer keys."""
+    name, is_exact = monoid_name(combine), combine.returns[0].element.kind in Kind.BOOL | Kind.INTEGER
+    return name in _SIMPLE_SCANS or (name is not None and is_exact and length >= _LONG_SCAN)
 
 
 def _pad(builder: Builder, points: Sequence[Value], identity: Sequence[Dense], slides: Sequence[Slide]) -> list[Value]:

@@ -13,7 +13,7 @@ from hloreduce.ir.diagnostics import Error, format_diagnostic, warn
 from hloreduce.ir.indexing import SCATTER
 from hloreduce.passes.form.exact_spellings import ADDITIONS, ALL_REDUCE, HIDDEN_SUMS, REDUCE_SCATTER
 from hloreduce.placement import Target
-from hloreduce.placement.costs import REDUCTIONS
+from hloreduce.placement.relatives import REDUCTIONS
 from hloreduce.runtime import mode
 from hloreduce.runtime.jax import embed, internals, reading, rewriting
 

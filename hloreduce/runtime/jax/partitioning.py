@@ -17,7 +17,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Module, Value
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.symbols import entry_function
-from hloreduce.passes.shard.align import align
+from hloreduce.passes.fuse.align import align
 from hloreduce.passes.shard.device_program import Tiling, shard_module
 from hloreduce.runtime.jax import internals, reading
 

@@ -21,7 +21,7 @@ from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Value
 from hloreduce.ir.symbols import entry_function, reachable, with_function
 from hloreduce.ir.types import Kind
-from hloreduce.placement import Target
+from hloreduce.placement import Target, lower_for
 from hloreduce.runtime import entry, mode, unaligned
 from hloreduce.runtime.arrays import is_tracer
 from hloreduce.runtime.jax import ahead_of_time, embed, internals, marked, partitioning, reading, rewriting
@@ -46,7 +46,7 @@ class Callee:
     module: Module
     twin: Flat | None = None
     batched: Batched | None = None
-    _lowered: dict[object, Module] = field(default_factory=dict)
+    _lowered: dict[Target, Module] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<{self.backend}{', exact' if self.exact else ''}>"
@@ -61,9 +61,9 @@ class Callee:
 
     def lowered(self, target: Target) -> Module:
         """The module after the passes for `target`."""
-        if target.passes not in self._lowered:
-            self._lowered[target.passes] = passes.lower(self.module, target.passes)
-        return self._lowered[target.passes]
+        if target not in self._lowered:
+            self._lowered[target] = lower_for(self.module, target)
+        return self._lowered[target]
 
     def key(self, target: Target) -> str:
         return syntax.print_module(self.lowered(target), locations=True)

@@ -14,15 +14,15 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from hloreduce import passes, syntax
+from hloreduce import syntax
 from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.symbols import entry_function, target_of
-from hloreduce.placement import Target
-from hloreduce.placement.costs import REDUCTIONS, RELATIVES
+from hloreduce.placement import Target, lower_for
 from hloreduce.placement.engines import KERNEL_PREFIX
+from hloreduce.placement.relatives import REDUCTIONS, RELATIVES
 from hloreduce.placement.remarks import JAX_TEXT
 from hloreduce.runtime.jax import embed
 from hloreduce.syntax.formats import format_location
@@ -91,7 +91,7 @@ class Lowered:
 
     def read(self, target: Target) -> tuple[Module, Module]:
         written = self.written()
-        return written, passes.lower(written, target.passes)
+        return written, lower_for(written, target)
 
     def _clear(self, op: Op, builder: Rewriter) -> Sequence[Value] | None:
         if GUEST in op.attributes:

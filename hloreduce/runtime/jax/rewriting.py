@@ -20,8 +20,7 @@ from hloreduce import placement
 from hloreduce.codegen.cpu import host_problem, machine
 from hloreduce.ir.diagnostics import Error, Location, collected_warnings, warn
 from hloreduce.ir.nodes import Module
-from hloreduce.placement import Target, remarks
-from hloreduce.placement.assign import PARTLY_MANUAL
+from hloreduce.placement import Reason, Rule, Target, remarks
 from hloreduce.placement.bind import VERIFY
 from hloreduce.runtime import cache, mode
 from hloreduce.runtime.jax import binding, embed, internals, reading
@@ -34,7 +33,7 @@ class Source(Protocol):
         """A text that decides what `read` gives."""
 
     def read(self, target: Target) -> tuple[Module, Module]:
-        """The module as it was written, and after `target.passes`."""
+        """The module as it was written, and after `lower_for`."""
 
     def locate(self, location: Location | None) -> Location | None:
         """The place in the user's code for a location in those modules."""
@@ -44,14 +43,18 @@ class Source(Protocol):
 
 
 def target_at(ctx: mlir.LoweringRuleContext, backend: str, exact: bool) -> Target:
-    site, obstacle = internals.site(ctx), internals.problem()
+    site, obstacle = internals.site(ctx), _of_host(internals.problem())
     if site.is_partly_manual:
-        obstacle = PARTLY_MANUAL
+        obstacle = Reason(Rule.PARTLY_MANUAL)
     elif site.is_export:
-        obstacle = "an exported program must run in other processes"
+        obstacle = Reason(Rule.EXPORTED)
     elif site.devices > 1 and not _has_devices(site.platforms, site.devices):
-        obstacle = "the mesh is abstract"
+        obstacle = Reason(Rule.ABSTRACT_MESH)
     return Target(" and ".join(site.platforms), backend, exact, site.devices > 1 and not obstacle, obstacle)
+
+
+def _of_host(problem: str | None) -> Reason | None:
+    return Reason(Rule.HOST, (problem,)) if problem else None
 
 
 def _has_devices(platforms: tuple[str, ...], count: int) -> bool:
@@ -77,7 +80,7 @@ def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = N
 
     kernels = {}
     if (target.platform, target.backend, target.obstacle) == ("cpu", "tuned", None) and binding.rejection():
-        target, entry = replace(target, obstacle=binding.rejection()), None
+        target, entry = replace(target, obstacle=_of_host(binding.rejection())), None
 
     def register(name: str, address: int, platform: str) -> None:
         binding.register(name, address, platform)

@@ -25,15 +25,16 @@ func.func @messages(%x: tensor<50x32xf32>, %from: tensor<900xi32>, %to: tensor<9
   return %sum : tensor<50x32xf32>
 }
 
-// CHECK-LABEL: @negative_few_updates
+// CHECK-LABEL: @negative_left_to_xla
 // CHECK:         "stablehlo.scatter"
 // CHECK:         hloreduce.xla = "it has few updates, which XLA makes in place"
-func.func @negative_few_updates(%x: tensor<100000xf32>, %at: tensor<3xi32>, %v: tensor<3xf32>) -> tensor<100000xf32> {
+func.func @negative_left_to_xla(%x: tensor<100000xf32>, %at: tensor<3xi32>, %v: tensor<3xf32>) -> tensor<100000xf32> {
   %sum = "stablehlo.scatter"(%x, %at, %v) ({
   ^bb0(%a: tensor<f32>, %b: tensor<f32>):
     %c = stablehlo.add %a, %b : tensor<f32>
     stablehlo.return %c : tensor<f32>
-  }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}
+  }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>,
+      hloreduce.xla = "it has few updates, which XLA makes in place"}
     : (tensor<100000xf32>, tensor<3xi32>, tensor<3xf32>) -> tensor<100000xf32>
   return %sum : tensor<100000xf32>
 }

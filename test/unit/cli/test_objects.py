@@ -85,7 +85,7 @@ PROGRAMS = {
 def test_an_object_gives_the_bits_of_the_same_kernels_inside_xla(name, tmp_path, monkeypatch):
     function, *arrays = PROGRAMS[name]
     source = lowered(tmp_path, function, *arrays)
-    monkeypatch.setattr(placement.leave, "slower_as_kernels", lambda module: {})
+    monkeypatch.setattr(placement.Target, "weighs_costs", False)
     expected = hloreduce.compile(hloreduce.load(source)).fetch(*arrays)
     assert [each.tobytes() for each in call_object(source, arrays, expected)] == [each.tobytes() for each in expected]
 

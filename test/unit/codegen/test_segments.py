@@ -11,6 +11,7 @@ from walk_support import assert_same_bits, forms, fused, on_engines, schedules
 
 import hloreduce
 from hloreduce.ir.segments import Segments
+from hloreduce.placement import Target, lower_for
 
 pytestmark = pytest.mark.cpu
 
@@ -213,6 +214,7 @@ def test_segment_maximum_sees_the_bits_that_xla_does():
     ],
 )
 def test_scatters_that_stay_as_written(function):
-    module = fused(function, small((4000, 64)), np.zeros(4000, "i4"))
+    text = jax.jit(function).lower(small((4000, 64)), np.zeros(4000, "i4")).as_text()
+    module = lower_for(hloreduce.parse(text), Target(jax_program=True))
     assert not forms(module, Segments)
     assert sum(op.name == "stablehlo.scatter" for op in module.walk()) == 1

@@ -47,7 +47,7 @@ def opt(tmp_path, monkeypatch, capfd):
     return call
 
 
-@pytest.mark.parametrize("name", [*passes.PASSES, *passes.PIPELINES, "leave-slower"])
+@pytest.mark.parametrize("name", [*passes.PASSES, *passes.PIPELINES])
 def test_locations_and_attributes_survive(name, opt):
     status, out, _ = opt(f"--{name}", "--mlir-print-debuginfo")
     assert status == 0

@@ -11,8 +11,7 @@ import hloreduce
 from hloreduce import passes, placement
 from hloreduce.ir.rewrite import rewrite
 from hloreduce.passes import LEFT_TO_XLA
-from hloreduce.placement import costs
-from hloreduce.placement.cpu import CPU
+from hloreduce.placement.rules import costs
 
 pytestmark = pytest.mark.cpu
 
@@ -28,8 +27,8 @@ def parsed(function, *arrays):
 def kernels(function, *arrays):
     """For each reduction that is left, whether it is a kernel."""
     target = placement.Target(jax_program=True)
-    decisions = placement.assign(passes.lower(parsed(function, *arrays), target.passes), target)
-    return {decision.engine is CPU for decision in decisions.values()}
+    decisions = placement.assign(placement.lower_for(parsed(function, *arrays), target), target)
+    return {isinstance(decision, placement.Kernel) for decision in decisions.values()}
 
 
 def looped(x, turns):
@@ -79,7 +78,7 @@ def test_what_is_left_stays_as_it_was_written():
         return builder.op(op.name, op.operands, types, attributes, op.regions) if LEFT_TO_XLA in op.attributes else None
 
     module = parsed(viterbi, floats(4, 4), floats(100, 4))
-    left = rewrite(passes.lower(module, placement.Target(jax_program=True).passes), unmark)
+    left = rewrite(placement.lower_for(module, placement.Target(jax_program=True)), unmark)
     names = [
         sorted(op.name for op in each.walk() if op.name != "stablehlo.constant")
         for each in (left, passes.lower(module, ["inline", "canonicalize"]))
@@ -114,7 +113,7 @@ def test_a_small_loop_gets_no_pin_for_a_kernel_after_it():
         return last.max(), all_[0].mean(0), all_[1]
 
     target = placement.Target(jax_program=True)
-    module = passes.lower(parsed(chain, floats(4), floats(1000, 4)), target.passes)
+    module = placement.lower_for(parsed(chain, floats(4), floats(1000, 4)), target)
     bound = placement.bind(module, target, placement.assign(module, target), lambda *_: None)
     (loop,) = (op for op in bound.walk() if op.name == "stablehlo.while")
     assert "stablehlo.custom_call" in [op.name for op in bound.walk()]
@@ -127,7 +126,7 @@ def test_a_buffer_that_a_loop_fills_is_never_pinned():
         return lax.map(lambda y: y.max(), stack), stack
 
     target = placement.Target(jax_program=True)
-    module = passes.lower(parsed(two_scans, floats(3000), floats(50, 3000)), target.passes)
+    module = placement.lower_for(parsed(two_scans, floats(3000), floats(50, 3000)), target)
     bound = placement.bind(module, target, placement.assign(module, target), lambda *_: None)
     assert {op.result.shape for op in bound.walk() if "output_operand_aliases" in op.attributes} <= {(3000,)}
 
@@ -141,5 +140,5 @@ def test_products_that_add_up_in_one_value_are_weighed_in_one_sweep(monkeypatch)
     visits, moves = [], costs._moves
     monkeypatch.setattr(costs, "_moves", lambda op: visits.append(op) or moves(op))
     module = passes.lower(parsed(residual, floats(1000, 1000), floats(1000, 1000)), ["inline"])
-    assert [op.name for op in costs.slower_as_kernels(module)] == ["stablehlo.reduce"]
+    assert [op.name for op in dict(costs.slower_as_kernels(module, placement.Target()))] == ["stablehlo.reduce"]
     assert len(visits) < 3 * len(list(module.walk()))

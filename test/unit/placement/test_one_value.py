@@ -11,8 +11,6 @@ import hloreduce
 from hloreduce import passes, placement
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.placement.bits import verify_bits
-from hloreduce.placement.cpu import CPU
-from hloreduce.placement.engines import XLA
 
 pytestmark = pytest.mark.cpu
 
@@ -92,6 +90,19 @@ def test_a_value_that_is_written_twice():
     assert not hloreduce.jit(lambda x, w: jnp.sort(erf(x) * w - low(erf(x) * w))[:, 0])(X, W).any()
 
 
+@pytest.mark.parametrize("way", ["branch", "loop"])
+def test_a_value_that_is_written_inside_and_outside(way):
+    def gaps(x, w):
+        least = low(x * w + w)
+
+        def again(*_):
+            return x * w + w - least
+
+        return lax.cond(x[0, 0] < 99, again, lambda: x) if way == "branch" else lax.fori_loop(0, 3, again, x)
+
+    assert not np.asarray(hloreduce.jit(gaps)(X, W)).min(1).any()
+
+
 @pytest.mark.parametrize("value", VALUES)
 def test_a_value_made_in_a_loop_of_one_turn(value):
     def gaps(x, w):
@@ -147,9 +158,9 @@ def placed(function, pipeline):
 def test_a_kernel_that_shares_a_value_with_xla_is_left_to_xla():
     module, decisions = placed(lambda x, w: x * w - low(x * w), "canonicalize,form-reductions,fuse-producers")
     ((op, decision),) = decisions.items()
-    assert decision.engine is XLA
+    assert decision == placement.Xla(placement.Reason(placement.Rule.SHARED_VALUE))
     with pytest.raises(AssertionError, match="one value, two engines"):
-        verify_bits(module, {op: placement.Decision(CPU)}, module)
+        verify_bits(module, {op: placement.Kernel()}, module)
 
 
 def test_the_check_finds_a_missing_pin():

@@ -267,9 +267,10 @@ def test_a_call_runs_on_the_device_of_its_arguments_or_the_one_named():
 
 
 def test_an_eager_backward_pass_gets_kernels_on_shards():
-    tiny = np.full(X.shape, 1e-42, np.float32)  # XLA would take these for zero
+    terms = np.zeros(X.shape, np.float32)
+    terms[:, [0, 1, 64]] = 1e30, 1, -1e30  # XLA would lose the 1, and a kernel has the other two in one lane
     _, backward = jax.vjp(hloreduce.jit(lambda w: jnp.broadcast_to(w[:, None], X.shape)), shard(X[:, 0], ("a", "b")))
-    assert backward(shard(tiny, ("a", "b")))[0].tolist() == tiny.sum(1).tolist()
+    assert backward(shard(terms, ("a", "b")))[0].tolist() == [1] * len(X)
 
 
 def test_lowering_for_an_abstract_mesh():

@@ -6,7 +6,7 @@ is about such reductions, and about what `block-products` has not been able to p
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.products import FRESH_BYTES, PRODUCT
@@ -14,12 +14,13 @@ from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.passes.fuse.blocks import BLOCK_BYTES, grown
 from hloreduce.passes.fuse.slabs import has_slabs
 from hloreduce.placement.flow import tensor_regions
+from hloreduce.placement.rules.reasons import Reason, Rule
+from hloreduce.placement.target import Target
 
 
-def stored_for_kernels(module: Module) -> dict[Op, int]:
-    """Each such kernel, with the bytes of the tensor."""
-    regions = (each for each in tensor_regions(module) if any(_has_pairs(op) for op in each.ops))
-    return {op: nbytes for region in regions for op, nbytes in _stored(region)}
+def stored_for_kernels(module: Module, target: Target, kernels: Collection[Op]) -> Iterator[tuple[Op, Reason]]:
+    for region in (each for each in tensor_regions(module) if any(map(_has_pairs, each.ops))):
+        yield from ((op, Reason(Rule.STORED, (nbytes / 1e6,))) for op, nbytes in _stored(region) if op in kernels)
 
 
 def _stored(region: Region) -> Iterator[tuple[Op, int]]:

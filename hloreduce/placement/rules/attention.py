@@ -1,4 +1,4 @@
-"""The `leave-attention` pass: a softmax between two matrix products stays as it was written.
+"""A softmax between two matrix products stays as it was written.
 
 XLA runs product, softmax and product as one fusion that never stores the scores. A kernel would cut it, and so would
 the guarded bodies of `lower-to-xla`. In this one pattern, the faults that those guard against cannot show: the maximum
@@ -9,46 +9,35 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
-from hloreduce.ir.products import PRODUCT
-from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
-from hloreduce.ir.tensors import left_to_xla
+from hloreduce.ir.products import FRESH_BYTES, PRODUCT
+from hloreduce.ir.rewrite import use_counts
 from hloreduce.ir.types import F32
 from hloreduce.ir.views import View, compose
 from hloreduce.passes.laws.analysis import monoid_name
+from hloreduce.placement.rules.reasons import Reason, Rule
+from hloreduce.placement.target import Target
 
 _LEAST_SCORES = 1 << 18  # fewer stay in cache, where a kernel costs nothing
 _HIGHEST_RANK = 6  # XLA's fusion crashes above this
 _MOST_STEPS = 32
 
 
-def _fused_softmaxes(module: Module, alone_from: float) -> list[Op]:
-    """The reduces of each softmax of a product that goes into another, or that has at least `alone_from` bytes."""
+def fused_softmaxes(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
+    """The reduces of each softmax of a product that goes into another, or that would take fresh pages on one CPU."""
+    alone_from = FRESH_BYTES if target.weighs_costs else math.inf
     products = [op for op in module.walk() if op.name == PRODUCT]
     if not products:
-        return []
+        return
     graph = _Graph({result: op for op in module.walk() for result in op.results}, use_counts(module))
     quotients = (op.result for op in module.walk() if op.name == "stablehlo.divide" and op.result.tensor.is_static)
     weights = [x for op in products for x in op.operands] + [x for x in quotients if x.tensor.nbytes >= alone_from]
-    return [op for value in weights for op in graph.softmax(value)]
-
-
-def leave_attention(module: Module, alone_from: float = math.inf) -> Module:
-    left = {op.result for op in _fused_softmaxes(module, alone_from)}
-
-    def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
-        if left.isdisjoint(op.results):
-            return None
-        reason = "XLA fuses this softmax with the matrix products next to it"
-        rewriter.ops.append(left_to_xla(op, reason))
-        return op.results
-
-    return rewrite(module, rule) if left else module
+    yield from ((op, Reason(Rule.ATTENTION)) for value in weights for op in graph.softmax(value))
 
 
 @dataclass(frozen=True)

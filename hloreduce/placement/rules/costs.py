@@ -13,7 +13,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from hloreduce.ir.indexing import POOLING
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
@@ -23,15 +22,12 @@ from hloreduce.ir.rewrite import users
 from hloreduce.ir.symbols import reachable
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.passes import LEFT_TO_XLA
-from hloreduce.passes.form.chlo_scan import CHLO_SCAN
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.plain import LEAST_FOR_YNNPACK
-
-#: The ops that a pass may make a reduction of. The runtime does not even parse a module that has none.
-REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION, POOLING, CHLO_SCAN)
-#: Or one of these, which are reductions in some cases only. Their passes tell those, and weigh them.
-RELATIVES = ("stablehlo.scatter", "stablehlo.sort", "chlo.top_k")
+from hloreduce.placement.relatives import REDUCTIONS
+from hloreduce.placement.rules.reasons import Reason, Rule
+from hloreduce.placement.target import Target
 
 CALL = 250.0  # a kernel's call, and the fusion that it cuts
 BUSY_CALL = 8000.0  # the same in a loop of many fusions, where XLA stores more and hands it from thread to thread
@@ -54,12 +50,8 @@ _FUNCTIONS = {
     **dict.fromkeys(("sine", "cosine", "tan", "atan2", "power", "cbrt"), SCALAR_FUNCTION),
 }
 
-_SMALL = "its kernel would take longer to call than XLA takes to run it"
-_WHOLE = "a kernel would stop XLA compiling this small loop as a whole"
-_PRODUCT = "XLA fuses it with a matrix product, which a kernel would have stored"
 
-
-def slower_as_kernels(module: Module) -> dict[Op, str]:
+def slower_as_kernels(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
     producers = {result: op for op in module.walk() for result in op.results}
     found = _fused_with_products(module)
     loops = [op for op in module.walk() if op.name == "stablehlo.while"]
@@ -72,8 +64,9 @@ def slower_as_kernels(module: Module) -> dict[Op, str]:
         call = BUSY_CALL if len(fusions) - len(reductions) > _MOST_IN_SEQUENCE and not is_whole else CALL
         gains = {op: _saved(op, producers) - call for op in reductions}
         if sum(gains.values()) - is_whole * len(fusions) * DISPATCH < (0 if is_loop else -_TOLERATED):
-            found |= {op: _WHOLE if is_whole else _SMALL for op, gain in gains.items() if is_whole or gain < 0}
-    return found
+            rule = Rule.WHOLE_LOOP if is_whole else Rule.SMALL
+            found |= {op: rule for op, gain in gains.items() if is_whole or gain < 0}
+    return ((op, Reason(rule)) for op, rule in found.items())
 
 
 def _saved(op: Op, producers: Mapping[Value, Op]) -> float:
@@ -128,7 +121,7 @@ def _is_compiled_whole(fusions: Sequence[Op]) -> bool:
     return sum(value.tensor.nbytes for values in written for value in values) <= _WHOLE_LOOP_BYTES
 
 
-def _fused_with_products(module: Module) -> dict[Op, str]:
+def _fused_with_products(module: Module) -> dict[Op, Rule]:
     """The sums that take all of a product, by arithmetic that XLA's library has."""
     products = [op for op in module.walk() if Product.of(op) and not is_thin(op) and _loses_by_storing(op.result)]
     if not products:
@@ -140,11 +133,11 @@ def _fused_with_products(module: Module) -> dict[Op, str]:
         for user in used[value]:
             own = {user.attributes["dimensions"] if _is_sum(user) else None}
             ends[value] |= ends[user.result] if _moves(user) and _is_like(user.result, value) else own
-    found: dict[Op, str] = {}
+    found: dict[Op, Rule] = {}
     summed = {op.result for op in products if len(ends[op.result]) == 1 and None not in ends[op.result]}
     for op in (op for op in ops if not summed.isdisjoint(op.operands)):
         if _is_sum(op):
-            found[op] = _PRODUCT
+            found[op] = Rule.PRODUCT
         else:
             summed.update(op.results)
     return found

@@ -1,7 +1,4 @@
-"""The `leave-plain` pass: on a GPU, a reduction stays as it was written wherever that is right.
-
-XLA then fuses the program as it does under `jax.jit`. What this pass does not mark goes on to the normal form.
-"""
+"""Keeping a reduction as it was written, wherever XLA on a platform then keeps the promises with no guard."""
 
 from __future__ import annotations
 
@@ -25,15 +22,8 @@ from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.extremum import Extremum, rising_index
 from hloreduce.passes.to_xla.plain import HIGHEST_RANK, LEAST_FOR_YNNPACK
 
-AS_WRITTEN = "on a GPU it keeps the promises as written, and XLA fuses it with its neighbours"
-
-_REDUCE, _WINDOW = "stablehlo.reduce", "stablehlo.reduce_window"
+REDUCE, WINDOW = "stablehlo.reduce", "stablehlo.reduce_window"
 _LONGEST_RUN = 256  # XLA adds the elements of a window in a row, unless it is a scan
-
-
-def leave_plain(module: Module) -> Module:
-    reasons = {op.results[0]: AS_WRITTEN for op in module.walk() if op.name in (_REDUCE, _WINDOW)}
-    return leave_as_written(module, reasons, "cuda")
 
 
 def leave_as_written(module: Module, reasons: Mapping[Value, str], platform: str) -> Module:
@@ -41,14 +31,14 @@ def leave_as_written(module: Module, reasons: Mapping[Value, str], platform: str
     used = use_counts(module)
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        if op.name not in (_REDUCE, _WINDOW) or op.results[0] not in reasons or LEFT_TO_XLA in op.attributes:
+        if op.name not in (REDUCE, WINDOW) or op.results[0] not in reasons or LEFT_TO_XLA in op.attributes:
             return None
         if not has_kernel_types(op):
             return None
         reducer = Reducer.of(op, builder)
         if reducer is None:
             return None
-        body = _window_body(op, reducer) if op.name == _WINDOW else _body(op, reducer, builder, used)
+        body = _window_body(op, reducer) if op.name == WINDOW else _body(op, reducer, builder, used)
         if body is not None and platform == "cpu":
             body = _on_cpu(op, reducer, builder, body)
         if body is None:
@@ -85,7 +75,7 @@ def _body(op: Op, reducer: Reducer, builder: Rewriter, used: Collection[Value]) 
 
 def _on_cpu(op: Op, reducer: Reducer, builder: Rewriter, body: Region) -> Region | None:
     """The body for a CPU, where `plain` has the faults of YNNPACK."""
-    if op.name == _WINDOW and Window.of(op).is_running_sum(reducer):
+    if op.name == WINDOW and Window.of(op).is_running_sum(reducer):
         return None
     terms = op.operands[0]
     if len(op.results) > 1:  # along one axis, XLA runs it as a left fold
@@ -108,7 +98,7 @@ def _loses_init(op: Op, builder: Rewriter) -> bool:
         fewest = min(fewest, terms, key=lambda value: value.tensor.size)
     if fewest.tensor.size == op.operands[0].tensor.size > op.result.tensor.size:
         return False
-    if source is None or source.name != _REDUCE or monoid_name(source.regions[0]) != "add":
+    if source is None or source.name != REDUCE or monoid_name(source.regions[0]) != "add":
         return True
     # The gradient of a broadcast sums such a sum again, which has met the init already.
     inits = {scalar_constant(builder.producer(each.operands[-1])) for each in (op, source)}

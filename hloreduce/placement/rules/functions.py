@@ -1,4 +1,4 @@
-"""The `leave-functions` pass: in a JAX program, a function whose value is picked or compared is XLA's.
+"""In a JAX program, a function whose value is picked or compared is XLA's.
 
 Our `exp`, `tanh` and their kin differ from XLA's in the last bit. A program may compute one twice, even in two
 programs, and look for the maximum of the one among the values of the other. A sum has no bits that anyone can count
@@ -16,13 +16,13 @@ from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import MOVERS, rounds
-from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.rewrite import Rewriter, rewrite
-from hloreduce.ir.tensors import left_to_xla
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.fuse.slabs import is_pointwise
+from hloreduce.placement.bits import picks
 from hloreduce.placement.flow import handed_on, tensor_regions, trace_back
+from hloreduce.placement.rules.reasons import Reason, Rule
+from hloreduce.placement.target import Target
 
 _FUNCTIONS = frozenset(
     f"stablehlo.{name}"
@@ -35,11 +35,11 @@ _COMBINING = frozenset(f"stablehlo.{name}" for name in ("reduce", "reduce_window
 _ORDERING = "stablehlo.sort", "chlo.top_k", "stablehlo.select_and_scatter"
 
 
-def leave_functions(module: Module) -> Module:
+def picked_functions(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
     ops = [op for region in tensor_regions(module) for op in region.ops if _is_static(op)]
     functions = [op for op in ops if op.name in _FUNCTIONS and is_fusable(op) and rounds(op)]
     if not functions:
-        return module
+        return
     producers, links = {result: op for op in ops for result in op.results}, handed_on(module)
     returned = trace_back(module, {x: 1 for function in module.functions for x in function.body.returns}, links)
     shifts, normalized = {op for op in _shifts(ops, producers) if op.result not in returned}, _normalized(ops)
@@ -49,15 +49,7 @@ def leave_functions(module: Module) -> Module:
     while waiting:
         waiting += (new := set(origins.get(waiting.pop(), ())) - picked)
         picked |= new
-    left = {op.result for op in functions if op.result in picked}
-
-    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        if left.isdisjoint(op.results):
-            return None
-        builder.ops.append(left_to_xla(op, ""))
-        return op.results
-
-    return rewrite(module, rule) if left else module
+    yield from ((op, Reason(Rule.PICKED_FUNCTION)) for op in functions if op.result in picked)
 
 
 def _picked_by(op: Op, producers: Mapping[Value, Op]) -> Sequence[Value]:
@@ -67,10 +59,7 @@ def _picked_by(op: Op, producers: Mapping[Value, Op]) -> Sequence[Value]:
         return () if tests_class else op.operands
     if op.name in _ORDERING or (op.name in _COMBINING and not any(map(_rounds, op.regions))):
         return op.operands
-    if op.name in FORMS:
-        form = form_of(op)
-        return () if isinstance(form, Reduction) and _ends_in_sum(form) else op.uses()
-    return ()
+    return op.uses() if op.name in FORMS and picks(form_of(op)) else ()
 
 
 def _shifts(ops: Sequence[Op], producers: Mapping[Value, Op]) -> Iterator[Op]:
@@ -93,7 +82,7 @@ def _normalized(ops: Sequence[Op]) -> set[Op]:
     for op in ops:
         if op.name == "stablehlo.reduce" and _rounds(op.regions[0]):
             boxes |= dict.fromkeys(op.results, op.operands[0].tensor.size)
-        elif op.name in FORMS and isinstance(form := form_of(op), Reduction) and _ends_in_sum(form):
+        elif op.name in FORMS and not picks(form := form_of(op)):
             boxes |= dict.fromkeys(op.results, math.prod(form.sizes))
         elif _hands_on(op) and (sizes := [boxes[value] for value in op.operands if value in boxes]):
             if op.name in LAYOUT_OPS or op.results[0].tensor.size < max(sizes):
@@ -109,10 +98,6 @@ def _hands_on(op: Op) -> bool:
 
 def _rounds(region: Region) -> bool:
     return any(map(rounds, region.walk()))
-
-
-def _ends_in_sum(reduction: Reduction) -> bool:
-    return bool(reduction.stages) and _rounds(reduction.stages[-1].combine)
 
 
 def _is_infinite(value: Value, producers: Mapping[Value, Op]) -> bool:
