@@ -61,10 +61,8 @@ def _fits(body: Region, cpu: Cpu) -> bool:
 
 
 def _whole(body: Region) -> Region:
-    builder, arguments = (
-        Builder(body.ops[0].location if body.ops else body.return_location),
-        [Value(x.type) for x in body.arguments],
-    )
+    builder = Builder(body.ops[0].location if body.ops else body.return_location)
+    arguments = [Value(x.type) for x in body.arguments]
     results = builder.op(PROGRAM, arguments, [x.type for x in body.returns], regions=[body])
     return Region(tuple(arguments), tuple(builder.ops), results, body.return_location)
 

@@ -16,7 +16,7 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.named_op import NAMED
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
-from hloreduce.ir.program import PROGRAM
+from hloreduce.ir.program import PROGRAM, fits_program
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
@@ -118,6 +118,8 @@ class _Interpreter:
                 return operands
             case "hloreduce.program":
                 return self._region(op.regions[0], operands, values)
+            case "stablehlo.reverse" if fits_program(op):  # XLA says what is wrong with any other
+                return [np.flip(operands[0], op.attributes["dimensions"])]
             case "stablehlo.if":
                 return self._region(op.regions[0 if operands[0] else 1], (), values)
             case "stablehlo.case":

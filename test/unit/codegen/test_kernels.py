@@ -178,6 +178,14 @@ def test_a_result_large_enough_for_huge_pages_is_whole():
     np.testing.assert_array_equal(hloreduce.reduce(x, "sum", 0), x[0] + x[1])
 
 
+@pytest.mark.parametrize("rows", [1001, 1007])
+def test_distant_rows_end_in_a_short_block(rows):
+    x = np.random.default_rng(rows).integers(-(2**20), 2**20, (rows, 300), np.int32)
+    x[-1, ::2] = -(2**20) - 1
+    np.testing.assert_array_equal(run_kernel(build("sum", source(x), x.shape, (0,)), x)[0], x.sum(0))
+    np.testing.assert_array_equal(run_kernel(build("argmin", source(x), x.shape, (0,)), x)[1], x.argmin(0))
+
+
 def test_many_callers_at_once():
     shape = (64, 20_000)
     inputs = [np.full(shape, number, np.int32) for number in range(8)]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.combiner import Combiner, States
-from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost
+from hloreduce.codegen.cpu.vectors.measures import LANES, UNCACHED_BYTES, ceil_div, cost
 from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader
 from hloreduce.codegen.cpu.walks.reduce import narrowing
 from hloreduce.codegen.cpu.walks.reduce.narrowing import ByteSum, Position
@@ -58,7 +58,7 @@ class Block:
                 return self._step(here, before, self._lanes(0, left_over * schedule.inner))
             steps, start = self._cut(loops.along, schedule.step, schedule.block[1], along)
             if schedule.unroll == 1 and not self._in_order:
-                after = self._innermost(steps, (*here, start), before)
+                after = self._whole_or_last(steps, (*here, start), before)
             else:
                 after = self._walk(
                     steps, (*here, start), before, self._step, UNROLL_COST if self._in_order else schedule.unroll
@@ -155,6 +155,17 @@ class Block:
             )
             states = self.combine(even, odd)
         return [self._mask(states[0], vector("i1", (lane == 0 for lane in range(LANES))))]
+
+    def _whole_or_last(self, loop: Loop, point: Point, states: States | None) -> States:
+        """`_innermost`. An unrolled loop reads distant rows fastest, so only a short last block has none."""
+        whole = replace(loop, count=loop.most)
+        is_cached = all(source.tensor.nbytes < UNCACHED_BYTES for source in self.combine.stage.map.captures())
+        if self.schedule.layout == "rows" or is_cached or self._unrolls(loop) or not self._unrolls(whole):
+            return self._innermost(loop, point, states)
+        code, start = self.combine.code, states or self.combine.identity(len(self.pack.starts), self.pack.lanes)
+        is_whole, is_short = (code.compare(predicate, as_var(loop.count), loop.most) for predicate in ("eq", "ne"))
+        after = self.combine.when(is_whole, start, lambda: self._innermost(whole, point, states))
+        return self.combine.when(is_short, after, lambda: self._innermost(loop, point, states))
 
     def _innermost(self, loop: Loop, point: Point, states: States | None) -> States:
         """`states`, combined with the packs along `loop`, narrowing what can be."""
