@@ -72,11 +72,11 @@ def test_a_missing_rewrite_is_a_finding_unless_it_is_declined(monkeypatch):
     monkeypatch.setattr(hloreduce, "jit", functools.partial(on_the_reference, passes="inline"))
     masked = Program((Output(like(X, "jnp.log({0}) * ({0} > 0)")),))
     assert results.judge(masked).kind == "finite"
-    regrouped = Program((Output(like(X, "({0} * 1e20) / ({0} * 1e-20) / ({0} * 1e21)")),))
-    function, arguments = regrouped.load()
+    declined = Program((Output(like(X, "jnp.log(1.0 * (jnp.log({0}) ** 2 >= 0))")),))
+    function, arguments = declined.load()
     assert np.isfinite(jax.jit(function)(*arguments)[0]).all()
     assert not np.isfinite(hloreduce.jit(function)(*arguments)[0]).all()
-    assert results.judge(regrouped) is None
+    assert results.judge(declined) is None
 
 
 def test_a_stored_tensor_is_a_finding(monkeypatch):
