@@ -29,6 +29,7 @@ _PRODUCT_BLOCK_BYTES = 8 << 20
 _LEAST_ROWS = 128  # of a product: with fewer, XLA spends its time on packing the other operand again
 _LEAST_GROWTH = 4
 _SHORT = 32
+_FEWEST_STATES = 4
 _WIDEST = 16  # the bytes of an element
 
 
@@ -39,8 +40,7 @@ def block_products(module: Module) -> Module:
 def _block(region: Region) -> Region:
     if not any(_is_root(op) for op in region.walk()):
         return region
-    ops = (replace(op, regions=tuple(map(_block, op.regions))) if op.regions else op for op in region.ops)
-    region = replace(region, ops=tuple(ops))
+    region = replace(region, ops=tuple(map(_inside, region.ops)))
     transient = _transient(region)
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
@@ -49,6 +49,10 @@ def _block(region: Region) -> Region:
         return _in_blocks(builder, Reduction.of(op), transient)
 
     return simplify(rewrite_region(region, rule)) if transient else region
+
+
+def _inside(op: Op) -> Op:
+    return replace(op, regions=tuple(map(_block, op.regions))) if op.regions else op
 
 
 def _is_root(op: Op) -> bool:
@@ -117,7 +121,7 @@ def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -
         loop = Builder(builder.location)
         results = _loop(loop, aligned, slab, maker)
         if 2 * stored([x for op in loop.ops for x in op.uses() if x in transient or x in own]) <= nbytes:
-            builder.ops += views.ops + loop.ops
+            builder.ops += views.ops + list(map(_inside, loop.ops))  # a block that is still large is cut again
             return [builder.reshape(x, type_.shape) for x, type_ in zip(results, reduction.result_types, strict=True)]
     return None
 
@@ -139,15 +143,16 @@ def _slabs(aligned: Aligned, nbytes: int, has_product: bool) -> Iterator[Slab]:
     """The ways to cut the box, the best first: along the outermost axis of the largest source that is long enough."""
     whole, order = aligned.reduction, aligned.axes[max(aligned.axes, key=lambda value: value.tensor.size)]
     wanted = -(-nbytes // (_PRODUCT_BLOCK_BYTES if has_product else BLOCK_BYTES))
-    states = 8 * wanted * math.prod(whole.sizes) // whole.length
+    most_states = max(_FEWEST_STATES, BLOCK_BYTES // (8 * math.prod(whole.sizes) // whole.length))
 
     def rank(axis: int) -> tuple[int, ...]:
         if has_product:
             return axis in whole.dimensions, -whole.sizes[axis]
-        return max(0, wanted - whole.sizes[axis]), axis in whole.dimensions and states > BLOCK_BYTES, order.index(axis)
+        return max(0, wanted - whole.sizes[axis]), axis in whole.dimensions and wanted > most_states, order.index(axis)
 
     for axis in sorted(order, key=rank):
         count = min(wanted, whole.sizes[axis] // (_LEAST_ROWS if has_product else 1))
+        count = count if axis in whole.kept else min(count, most_states)
         if count > 1 and can_cut(aligned, axis) and (axis in whole.kept or _may_split(whole, axis)):
             yield Slab(axis, -(-whole.sizes[axis] // count))
 

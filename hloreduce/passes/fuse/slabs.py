@@ -14,7 +14,7 @@ from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.types import I32, Kind, TensorType
+from hloreduce.ir.types import I32, I64, Kind, TensorType
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
@@ -126,6 +126,8 @@ class Slabs:
             return b.convert(b.apply("add", b.iota(TensorType(type_.shape, I32), slab.axis), first), type_.element)
         if op.name == "stablehlo.pad" and any(op.attributes[each][slab.axis] for each in _PADDING):
             return self._of_padded(op, slab)
+        if op.name == "stablehlo.dynamic_slice":
+            return self._of_dynamic_slice(op, slab)
         if (needs := _needs(op, slab)) is None:
             return self._of_rewrapped(op, slab) if op.name == "stablehlo.reshape" else None
         slabs, changes = needs
@@ -161,6 +163,15 @@ class Slabs:
         cover = b.reshape(self._at(first).of_tensor(operand, Slab(axis, rows)), (outer, rows * theirs))
         skipped = b.apply("subtract", start, b.apply("multiply", first, theirs))
         return b.reshape(self._at(skipped).of_tensor(cover, Slab(1, slab.rows * ours)), slab.shape_in(shape))
+
+    def _of_dynamic_slice(self, op: Op, slab: Slab) -> Value | None:
+        b, (operand, *corner), shape = self._builder, op.operands, slab.shape_in(op.result.shape)
+        room, place = operand.shape[slab.axis] - op.result.shape[slab.axis], corner[slab.axis]
+        if place.element not in (I32, I64) or operand.shape[slab.axis] >= 2**31:
+            return None
+        first = b.apply("add", b.convert(b.apply("clamp", 0, place, room), I32), self._start(slab))
+        part = self._at(first).of_tensor(operand, Slab(slab.axis, slab.rows))
+        return b.op(op.name, [part, *corner], [TensorType(shape, operand.element)], {"slice_sizes": shape})[0]
 
     def _at(self, position: Value) -> Slabs:
         return Slabs(self._builder, position, self._maker, self._depth)
@@ -202,8 +213,6 @@ def _needs(op: Op, slab: Slab) -> tuple[dict[int, Slab], dict[str, Attribute]] |
         return {0: before}, {"start_indices": (*starts[:axis], 0, *starts[axis + 1 :]), "limit_indices": limits}
     if name == "pad":
         return {0: slab}, {}
-    if name == "dynamic_slice" and shape[axis] == op.result.shape[axis]:
-        return {0: slab}, {"slice_sizes": slab.shape_in(op.result.shape)}
     if product := Product.of(op):
         return {i: slab.along(axes.index(axis)) for i, axes in enumerate(product.axes) if axis in axes}, {}
     return _of_gather(gather, slab) if op.name == GATHER and (gather := Indexing.of(op)) else None

@@ -89,3 +89,7 @@ def test_a_short_sum_that_two_reductions_read():
 
 def test_what_a_reduction_emits_is_cut_along_its_kept_axis_alone():
     check(lambda x: jnp.fmod(pairs(x) - pairs(x).max(0), 0.3).argmin(1))
+
+
+def test_a_block_that_is_still_large_is_cut_again():
+    check(lambda x: (x[:1500, None, None] * x[:1998].reshape(-1, 3) * x[:3]).reshape(3, 1500, -1).max(1))
