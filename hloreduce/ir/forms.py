@@ -10,6 +10,7 @@ from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.segments import SEGMENTS, Segments
 from hloreduce.ir.selection import SELECTION, Selection
+from hloreduce.ir.sort import SORT, Sort
 from hloreduce.ir.types import TensorType
 
 
@@ -34,7 +35,7 @@ class IsForm(Protocol):
 
     @property
     def walk(self) -> str:
-        """How a kernel goes over the box: "reduce", "scan", "window", "segments" or "select"."""
+        """How a kernel goes over the box: "reduce", "scan", "window", "segments", "select" or "sort"."""
 
     @property
     def in_place(self) -> bool:
@@ -48,9 +49,14 @@ class IsForm(Protocol):
     def build(self, builder: Builder) -> tuple[Value, ...]: ...
 
 
-Form: TypeAlias = Reduction | Segments | Selection
+Form: TypeAlias = Reduction | Segments | Selection | Sort
 
-FORMS: dict[str, Callable[[Op], Form]] = {REDUCTION: Reduction.of, SEGMENTS: Segments.of, SELECTION: Selection.of}
+FORMS: dict[str, Callable[[Op], Form]] = {
+    REDUCTION: Reduction.of,
+    SEGMENTS: Segments.of,
+    SELECTION: Selection.of,
+    SORT: Sort.of,
+}
 
 
 def form_of(op: Op) -> Form:

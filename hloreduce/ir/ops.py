@@ -197,6 +197,12 @@ _ROWS = (
     ),  # see hloreduce.ir.reduction
     OpDef("hloreduce.segments", 1, rounds=True, required={"sizes": tuple, "dimensions": tuple}),
     OpDef("hloreduce.selection", None, rounds=True, required={"sizes": tuple, "reverse": bool}),
+    OpDef(
+        "hloreduce.sort",
+        None,
+        rounds=True,
+        required={"sizes": tuple, "dimension": int, "directions": tuple, "reverse": bool},
+    ),
     OpDef("hloreduce.program", None, rounds=True),  # see ir/program.py
     OpDef("hloreduce.lookup", 3, code=KernelCode.VECTOR, required={"last": int, "step": int}),  # see ir/indexing.py
     OpDef("hloreduce.load", 1, code=KernelCode.VECTOR, required=_VIEW),

@@ -25,6 +25,7 @@ from hloreduce.ir.records import RECORDS
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.selection import SELECTION
+from hloreduce.ir.sort import SORT
 from hloreduce.ir.types import (
     DYNAMIC,
     ELEMENT_TYPES,
@@ -47,7 +48,7 @@ from hloreduce.ir.verifier_moves import (
 from hloreduce.ir.verifier_products import verify_convolution, verify_dot_general
 from hloreduce.ir.verifier_quantized import verify_quantized
 from hloreduce.ir.verifier_reductions import verify_reduce, verify_reduce_window, verify_reduction
-from hloreduce.ir.verifier_walks import verify_segments, verify_selection
+from hloreduce.ir.verifier_walks import verify_segments, verify_selection, verify_sort_form
 from hloreduce.ir.views import INDEX, LOAD
 
 _ATTRIBUTE_KINDS = {
@@ -405,5 +406,6 @@ _RULES: dict[str, Callable[[Op], object]] = {
     REDUCTION: verify_reduction,
     SEGMENTS: verify_segments,
     SELECTION: verify_selection,
+    SORT: verify_sort_form,
     PROGRAM: verify_program,
 }

@@ -1,4 +1,4 @@
-"""The constraints on `hloreduce.segments` and `hloreduce.selection`, which keep their kernels within their buffers."""
+"""The constraints on the forms for segments, selections and sorts, which keep their kernels within their buffers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.nodes import Op, Region
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
-from hloreduce.ir.types import I32, Kind, Type, scalar
+from hloreduce.ir.sort import Sort
+from hloreduce.ir.types import I32, KERNEL_TYPES, Kind, Type, scalar
 from hloreduce.ir.verifier_reductions import verify_scalar_region, verify_signature
 from hloreduce.ir.views import INDEX, LOAD, View
 
@@ -66,6 +67,22 @@ def verify_selection(op: Op) -> None:
         raise Error(f"a row must have {selection.count} to {MOST_PLACES} points", op.location)
     if selection.ranks is not None and selection.ranks.element != I32:
         raise Error(f"the ranks must be i32, not {selection.ranks.element}", op.location)
+
+
+def verify_sort_form(op: Op) -> None:
+    sizes, sort = _verify_box(op, regions=1), Sort.of(op)
+    if not 0 <= sort.dimension < len(sizes) or sort.length > MOST_PLACES:
+        raise Error(f"the dimension must be an axis of {list(sizes)} with at most {MOST_PLACES} points", op.location)
+    if not sort.directions or not set(sort.directions) <= {1, -1}:
+        raise Error(f"the directions must be 1 or -1 for each key, not {list(sort.directions)}", op.location)
+    if op.operands or not op.results or any(not x.is_static or x.size != math.prod(sizes) for x in sort.result_types):
+        raise Error(f"a sort takes no operands, and has results of {math.prod(sizes)} elements", op.location)
+    verify_signature(op, "map", sort.map, [], None)
+    verify_scalar_region("map", sort.map, sizes, ())
+    values = listed(scalar(type_.element) for type_ in sort.result_types)
+    if listed(sort.values) != values or any(key.element not in KERNEL_TYPES for key in sort.keys):
+        given = listed(sort.map.returns)
+        raise Error(f"map must return a real key for each direction and then {values}, not {given}", op.location)
 
 
 def _verify_box(op: Op, regions: int) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.indexing import GATHER
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.records import GatherDimensionNumbers
-from hloreduce.ir.types import ELEMENT_TYPES, Kind, TensorType, scalar
+from hloreduce.ir.types import ELEMENT_TYPES, ElementType, Kind, TensorType, scalar
 
 
 def total_order_key(b: Builder, x: Value) -> Value:
@@ -23,11 +23,32 @@ def total_order_key(b: Builder, x: Value) -> Value:
     return b.apply("xor", b.bitcast(x, signed), signed.bounds[0]) if is_unsigned else b.convert(x, signed)
 
 
-def sort_rows(b: Builder, matrices: Sequence[Value]) -> Sequence[Value]:
-    """Each row of the matrices, in the stable order of the first one's."""
-    types = [scalar(matrix.element) for matrix in matrices for _ in range(2)]
-    less = build_region(types, lambda inner, left, right, *_: [inner.compare("LT", left, right)], b.location)
-    return b.op("stablehlo.sort", matrices, [x.type for x in matrices], {"dimension": 1, "is_stable": True}, [less])
+def directed_key(b: Builder, x: Value, direction: int) -> Value:
+    """`total_order_key` for a direction of 1, and the opposite order for -1."""
+    return total_order_key(b, x) if direction > 0 else b.apply("not", total_order_key(b, x))
+
+
+def value_of_key(b: Builder, key: Value, element: ElementType) -> Value:
+    """The inverse of `total_order_key`."""
+    if element.kind is Kind.FLOAT:
+        return b.bitcast(total_order_key(b, b.bitcast(key, element)), element)
+    is_unsigned = element.kind is Kind.UNSIGNED
+    return b.bitcast(b.apply("xor", key, key.element.bounds[0]), element) if is_unsigned else b.convert(key, element)
+
+
+def sort_rows(b: Builder, tensors: Sequence[Value], axis: int = 1, keys: int = 1) -> Sequence[Value]:
+    """Each row of the tensors, in the stable order of the first one's, with ties broken by the rest of the `keys`."""
+
+    def less(inner: Builder, *sides: Value) -> list[Value]:
+        *earlier, last = zip(sides[: 2 * keys : 2], sides[1::2], strict=False)
+        found = inner.compare("LT", *last)
+        for pair in reversed(earlier):
+            found = inner.select(inner.compare("EQ", *pair), found, inner.compare("LT", *pair))
+        return [found]
+
+    comparator = build_region([scalar(x.element) for x in tensors for _ in range(2)], less, b.location)
+    attributes: dict[str, Attribute] = {"dimension": axis, "is_stable": True}
+    return b.op("stablehlo.sort", tensors, [x.type for x in tensors], attributes, [comparator])
 
 
 def take_from_rows(b: Builder, matrix: Value, places: Value) -> Value:

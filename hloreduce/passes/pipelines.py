@@ -23,6 +23,7 @@ from hloreduce.passes.form.pooling import form_pooling
 from hloreduce.passes.form.scatters import prepare_scatters
 from hloreduce.passes.form.segments import form_segments
 from hloreduce.passes.form.selection import form_selection
+from hloreduce.passes.form.sorts import form_sorts
 from hloreduce.passes.fuse.blocks import block_products
 from hloreduce.passes.fuse.concatenations import cut_joins
 from hloreduce.passes.fuse.gathers import fuse_gathers
@@ -96,6 +97,7 @@ PASSES = {
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
     "form-selection": Pass(form_selection, "turn top_k, and a sort of which little is read, into hloreduce.selection"),
+    "form-sorts": Pass(form_sorts, "turn each sort by keys in total orders into hloreduce.sort"),
     "fuse-producers": Pass(fuse_producers, "have each reduction compute the elements that it reads"),
     "unroll-products": Pass(unroll_products, "have a reduction compute the thin matrix product that it reads"),
     "cut-joins": Pass(cut_joins, "reduce a concatenation or a pad piece by piece, with no temporary"),
@@ -128,6 +130,7 @@ FOR_CPU_KERNELS = (
     "form-exact-windows",
     "form-segments",
     "form-selection",
+    "form-sorts",
     "fuse-gathers",
 )
 _EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
@@ -136,6 +139,7 @@ _FUSED = (
     *_FRONT,
     "leave-slower",
     "form-selection",
+    "form-sorts",
     "form-argmax",
     "form-pooling",
     "form-windows",

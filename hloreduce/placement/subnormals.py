@@ -42,6 +42,8 @@ def xla_flushes(module: Module, kernels: Collection[Op]) -> bool:
 
 
 def computes_floats(op: Op) -> bool:
+    if op.name == "stablehlo.sort":  # a total order compares bits
+        return any(computes_floats(x) and x.attributes.get("compare_type") != "TOTALORDER" for x in op.regions[0].ops)
     if target_of(op) in _BLIND or is_control(op) or is_kernel_call(op) or Check.of(op):
         return False
     return any(isinstance(x.type, TensorType) and x.element.kind in Kind.FLOAT | Kind.COMPLEX for x in op.uses())

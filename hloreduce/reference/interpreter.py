@@ -21,6 +21,7 @@ from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.selection import SELECTION
+from hloreduce.ir.sort import SORT
 from hloreduce.ir.types import Array, QuantizedType
 from hloreduce.reference import contractions, moves
 from hloreduce.reference.conversions import bitcast, convert, quantize
@@ -30,7 +31,7 @@ from hloreduce.reference.reductions import Reducer, run_reduction
 from hloreduce.reference.regions import Body
 from hloreduce.reference.scatters import run_scatter, run_select_and_scatter
 from hloreduce.reference.sorts import run_sort
-from hloreduce.reference.walks import run_segments, run_selection
+from hloreduce.reference.walks import run_segments, run_selection, run_sort_form
 
 #: The attribute that names the function which each kind of call runs.
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
@@ -127,8 +128,8 @@ class _Interpreter:
                 return self._region(op.regions[index if 0 <= index < len(op.regions) else -1], (), values)
         if op.name == REDUCTION:
             return run_reduction(op, values, self.exact)
-        if op.name in (SEGMENTS, SELECTION):
-            return (run_segments if op.name == SEGMENTS else run_selection)(op, values)
+        if op.name in _WALKS:
+            return _WALKS[op.name](op, values)
         if op.name in _WITH_BODIES:
             return _WITH_BODIES[op.name](op, operands, [self._body(each, values) for each in op.regions], self.exact)
         if op.name == NAMED:
@@ -216,3 +217,4 @@ _WITH_BODIES: dict[str, Callable[[Op, Sequence[Array], Sequence[Body], bool], li
     "stablehlo.select_and_scatter": run_select_and_scatter,
     "stablehlo.sort": run_sort,
 }
+_WALKS = {SEGMENTS: run_segments, SELECTION: run_selection, SORT: run_sort_form}

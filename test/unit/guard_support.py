@@ -6,7 +6,9 @@ import mmap
 
 import numpy as np
 
+from hloreduce.codegen import cpu
 from hloreduce.codegen.cpu import machine
+from hloreduce.codegen.cpu.plan.build import plan_form
 
 _WORD = ctypes.c_int64
 _RUN, _LAUNCH, _PHASE = (ctypes.CFUNCTYPE(None, *[_WORD] * count) for count in (4, 3, 6))
@@ -51,3 +53,9 @@ def run_guarded(text, target, arguments, result_types, scratch_bytes, sizes=(), 
     scratch, pool = litter(scratch_bytes), _LAUNCH(launch)
     _load(text, target)(buffers.ctypes.data, numbers.ctypes.data, scratch.ctypes.data, ctypes.addressof(pool))
     return results
+
+
+def run_form(form, arrays, target, at_end):
+    plan, sources = plan_form(form, target), [arrays[source] for source in form.sources]
+    results = [None] if form.in_place else form.result_types
+    return run_guarded(cpu.plan_llvm(plan), target, sources, results, plan.scratch_bytes, at_end=at_end)

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import is_vector_op
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.tensors import LEFT_TO_XLA
-from hloreduce.ir.types import I32, KERNEL_TYPES, Kind, TensorType, scalar
+from hloreduce.ir.types import I32, KERNEL_TYPES, TensorType
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
-from hloreduce.library.sorting import total_order_key
+from hloreduce.library.sorting import directed_key
+from hloreduce.passes.form.comparators import keys_of
 from hloreduce.passes.form.reads import REVERSE, Read, Reads
 from hloreduce.passes.prepare.canonicalize import canonicalize
 
@@ -54,7 +54,7 @@ def _top_k(op: Op, builder: Rewriter) -> Sequence[Value] | None:
 
     def map_(b: Builder) -> list[Value]:
         value = View.row_major(sizes).load(b, x)
-        return [b.apply("not", total_order_key(b, value)), value, View(0, (0, 1)).index(b, I32)]
+        return [directed_key(b, value, -1), value, View(0, (0, 1)).index(b, I32)]
 
     return Selection(None, sizes, build_region((), map_, op.location), types).build(builder)
 
@@ -73,41 +73,13 @@ def _sorts(region: Region) -> Region:
 
 
 def _key(sort: Op) -> Region | None:
-    """The function of one element of each operand by which the comparator sorts, if it is one comparison of such."""
-    types = [scalar(value.element) for value in sort.operands for _ in range(2)]
-    if len(sort.regions) != 1 or [value.type for value in sort.regions[0].arguments] != types:
+    """Integers in the order of the comparator, from one element of each operand, if it has a single key."""
+    keys = keys_of(sort)
+    if keys is None or len(keys) > 1:
         return None
-    (body,) = sort.regions
-    last = body.producers().get(body.returns[0]) if len(body.returns) == 1 else None
-    if last is None or last.name != "stablehlo.compare" or last.attributes["comparison_direction"] not in ("LT", "GT"):
-        return None
-    # Without a total order a NaN ties with everything, and what comes out depends on XLA's algorithm.
-    if last.operands[0].element.kind is Kind.FLOAT and last.attributes.get("compare_type") != "TOTALORDER":
-        return None
-    for swapped in (False, True):
-        left, right = (prune(Region(body.arguments[n::2], body.ops, (last.operands[n ^ swapped],))) for n in (0, 1))
-        is_plain = all(is_vector_op(op) or op.name == "stablehlo.constant" for op in left.ops + right.ops)
-        if is_plain and not left.captures() and not right.captures() and _spelt(left) == _spelt(right):
-            descends = (last.attributes["comparison_direction"] == "GT") != swapped
-            if left.returns[0].element in KERNEL_TYPES and not any(op.result.shape for op in left.ops):
-                return _as_key(left, descends)
-    return None
-
-
-def _spelt(function: Region) -> object:
-    """A key that ignores the order of the ops, which the two sides of a comparator may share."""
-    spelt: dict[Value, object] = {value: number for number, value in enumerate(function.arguments)}
-    for op in function.ops:
-        spelt[op.result] = op.name, op.attributes, op.result.type, *map(spelt.get, op.operands)
-    return spelt[function.returns[0]]
-
-
-def _as_key(function: Region, descends: bool) -> Region:
-    def key(b: Builder, *elements: Value) -> list[Value]:
-        ascending = total_order_key(b, b.inline(function, elements)[0])
-        return [b.apply("not", ascending) if descends else ascending]
-
-    return build_region([value.type for value in function.arguments], key)
+    ((function, direction),) = keys
+    types = [value.type for value in function.arguments]
+    return build_region(types, lambda b, *elements: [directed_key(b, b.inline(function, elements)[0], direction)])
 
 
 def _select(region: Region, sort: Op, key: Region, reads: Reads) -> Region:

@@ -16,6 +16,7 @@ from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
+from hloreduce.ir.sort import Sort
 from hloreduce.ir.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.ir.types import F64, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
@@ -28,7 +29,7 @@ from hloreduce.passes.to_xla.plain import needs_no_guard, with_inits_inside
 from hloreduce.passes.to_xla.products import LONGEST_PLAIN_RUN, normalized, plain_monoids
 from hloreduce.passes.to_xla.scatters import keep_promises
 from hloreduce.passes.to_xla.sweeps import sweep_states
-from hloreduce.passes.to_xla.walks import lower_segments, lower_selection
+from hloreduce.passes.to_xla.walks import lower_segments, lower_selection, lower_sort
 
 # A compiler may add the elements of one `reduce` in a row, so none that rounds is given more than this.
 _BLOCK = 64
@@ -47,6 +48,8 @@ def lower_to_xla(module: Module) -> Module:
 def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Sequence[Value]:
     if isinstance(form, Reduction):
         return lower_reduction(builder, form, plain_on)
+    if isinstance(form, Sort):
+        return lower_sort(builder, form)
     return lower_segments(builder, form) if isinstance(form, Segments) else lower_selection(builder, form)
 
 

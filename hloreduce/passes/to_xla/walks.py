@@ -1,4 +1,4 @@
-"""Segments and selections as a `scatter` and a `sort`, for where they were formed but get no kernel."""
+"""Segments, selections and sorts as a `scatter` and a `sort`, for where they were formed but get no kernel."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from hloreduce.ir.records import ScatterDimensionNumbers
 from hloreduce.ir.reduction import Stage
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
+from hloreduce.ir.sort import Sort
 from hloreduce.ir.tensors import LEFT_TO_XLA, vectorize
 from hloreduce.ir.types import I32, I64, TensorType, scalar
 from hloreduce.library.combiners import simple_monoid
-from hloreduce.library.sorting import sort_rows, take_from_rows
+from hloreduce.library.sorting import directed_key, sort_rows, take_from_rows
 
 # Indices of the shape [batch, updates] take updates of the shape [batch, updates, row] to [batch, segment, row].
 _ROWS = ScatterDimensionNumbers(
@@ -108,3 +109,11 @@ def lower_selection(builder: Builder, selection: Selection) -> Sequence[Value]:
         ranks = builder.reshape(selection.ranks, (selection.rows, selection.count))
         taken = [take_from_rows(builder, row, ranks) for row in rows]
     return [builder.reshape(value, type_.shape) for value, type_ in zip(taken, selection.result_types, strict=True)]
+
+
+def lower_sort(builder: Builder, sort: Sort) -> Sequence[Value]:
+    points, axes = list(vectorize(builder, sort.map, (), sort.sizes)), {"dimensions": (sort.dimension,)}
+    points = [builder.op("stablehlo.reverse", [x], [x.type], axes)[0] for x in points] if sort.reverse else points
+    keys = [directed_key(builder, key, direction) for key, direction in zip(points, sort.directions, strict=False)]
+    values = sort_rows(builder, [*keys, *points[len(keys) :]], sort.dimension, len(keys))[len(keys) :]
+    return [builder.reshape(value, type_.shape) for value, type_ in zip(values, sort.result_types, strict=True)]

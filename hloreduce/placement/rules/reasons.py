@@ -34,6 +34,7 @@ class Rule(enum.Enum):
     NO_FORM = _CANNOT, "no kernel is made for such bodies, sizes or shardings"
     SCATTERED_WINDOWS = _CANNOT, "its updates are windows, not single elements or whole rows"
     VAST_SCATTER = _CANNOT, "it has over 2^31 updates or segments"
+    COMPARATOR = _CANNOT, "its comparator does not compare keys in turn, each in a total order"
     ELEMENT_TYPE = _CANNOT, "no code is generated for {}"
     DOUBLED = _CANNOT, "equal elements combine by doubling"
     IDLE = _CANNOT, "it combines nothing, or its result is unused"

@@ -4,25 +4,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from guard_support import run_guarded
+from guard_support import run_form
 from jax import lax
 from walk_support import assert_same_bits, forms, fused
 
 import hloreduce
 from hloreduce.codegen import cpu
-from hloreduce.codegen.cpu.plan.build import plan_form
 from hloreduce.ir.segments import Segments
 from hloreduce.ir.selection import Selection
 
 pytestmark = pytest.mark.cpu
 
 RNG = np.random.default_rng(0)
-
-
-def run_form(form, arrays, target, at_end):
-    plan, sources = plan_form(form, target), [arrays[source] for source in form.sources]
-    results = [None] if form.in_place else form.result_types
-    return run_guarded(cpu.plan_llvm(plan), target, sources, results, plan.scratch_bytes, at_end=at_end)
 
 
 def wild(length, count):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hloreduce.codegen.cpu.walks import reduce, scan, segments, select, window
+from hloreduce.codegen.cpu.walks import reduce, scan, segments, select, sort, window
 from hloreduce.codegen.cpu.walks.walk import Walk
 
 WALKS: dict[str, Walk[Any, Any]] = {
@@ -13,4 +13,5 @@ WALKS: dict[str, Walk[Any, Any]] = {
     "window": window,
     "segments": segments,
     "select": select,
+    "sort": sort,
 }
