@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hloreduce.ir.types import Array
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.library.statistics.groups import grouped
 from hloreduce.runtime.direct.calls import Call, kernel_call, run
@@ -15,7 +17,9 @@ from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.stats.arguments import Axes, degrees, integer, kernel_element, parts, result_element, some_axes
 from hloreduce.stats.other_types import by_doubles
 
-_LEAST_ROW = 8
+#: A variance has so much arithmetic that it pays to gather a row of this length, whose lines all stay in the cache.
+_GATHERED_ROWS = range(8, 129)
+_LABELS_PER_GROUP = 32  # with fewer, a copy of the result is no longer small beside the input
 
 
 def group_nansum(a: ArrayLike, labels: ArrayLike, *, axis: Axes = None, num_labels: int | None = None) -> Any:
@@ -92,8 +96,15 @@ def _prepare(kind: str, axis: Any, count: int, ddof: Any, x: Layout, labels: Lay
     order = x.by_memory(range(len(x.shape)))
     stop = max((order.index(each) + 1 for each in axes), default=0)
     batch, row = [each for each in order[:stop] if each in kept], order[stop:]
-    if kind in ("var", "std") and batch and not row and x.shape[batch[-1]] >= _LEAST_ROW:
-        row = [batch.pop()]  # it pays to gather a vector for so much arithmetic
+    if math.prod(x.shape[each] for each in batch) * max(count, math.prod(expected)) > MOST_PLACES:
+        batch, row = [], batch + row
+    elif kind in ("var", "std") and batch and not row:
+        length = x.shape[batch[-1]]
+        pieces = sorted((n for n in _GATHERED_ROWS if length % n == 0), key=lambda n: -n % 16 / n)  # fewest idle lanes
+        if length in _GATHERED_ROWS:
+            row = [batch.pop()]
+        elif pieces and count * _LABELS_PER_GROUP <= math.prod(expected):
+            return functools.partial(_in_pieces, kind, axes, count, ddof, batch[-1], pieces[0], shape)
     updates: list[int | None] = [*x.by_memory(axes)] or [None]
     box = [*batch, *updates, *row, None]
     sizes = [1 if each is None else x.shape[each] for each in box[:-1]]
@@ -102,3 +113,20 @@ def _prepare(kind: str, axis: Any, count: int, ddof: Any, x: Layout, labels: Lay
     layout = Layout.dense(shape, result.dtype, [*map(kept.index, batch), len(kept), *map(kept.index, row)])
     dimensions = tuple(range(len(batch), len(batch) + len(updates)))
     return kernel_call(grouped, (dimensions, result, kind, ddof), [*sizes, count], readings, layout)
+
+
+def _in_pieces(
+    kind: str,
+    axes: tuple[int, ...],
+    count: int,
+    ddof: float,
+    long: int,
+    piece: int,
+    shape: tuple[int, ...],
+    *arrays: Array,
+) -> Any:
+    """The call with the kept axis `long` cut into pieces, which is only another view."""
+    x, labels, *hidden = arrays
+    x, *hidden = (each.reshape(*x.shape[:long], -1, piece, *x.shape[long + 1 :]) for each in (x, *hidden))
+    axes = tuple(each + (each > long) for each in axes)
+    return run(_prepare, (x, labels, *hidden), kind, axes, count, ddof).reshape(shape)

@@ -26,9 +26,7 @@ def run(prepare: Callable[..., Call], arrays: tuple[Array, ...], *options: Any) 
     layouts = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
     try:
         call = _prepared(prepare, layouts, *options)
-    except TypeError:  # a list or an array cannot be part of a key
-        if all(isinstance(option, Hashable) and not isinstance(option, tuple) for option in options):
-            raise
+    except TypeError:  # a list or an array cannot be part of a key; an error of `prepare` will come again
         call = None
     return (call or _prepared.__wrapped__(prepare, layouts, *options))(*arrays)
 

@@ -164,6 +164,15 @@ def test_groups(kind):
     agree(function(x, both, axis=(2, 0)), grouped(kind, x.transpose(1, 2, 0).reshape(5, -1), both.ravel(), 6))
 
 
+@pytest.mark.parametrize("lines", [7, 20, 131, 160])
+def test_groups_along_the_innermost_axis(lines):
+    x, labels = sample((lines, 2, 70)).swapaxes(0, 1)[0], np.arange(70) // 40
+    agree(
+        stats.group_nanvar(np.ma.array(x, mask=x > 1.1), labels, axis=1),
+        grouped("var", np.where(x > 1.1, nan, x), labels, 2),
+    )
+
+
 def test_a_value_leaves_when_its_window_does():
     agree(stats.move_std([3, 7e15, 5, 6, 8, 11, 15], 3, ddof=1)[-1], np.std([8, 11, 15], ddof=1))
     assert stats.move_mean(np.array([2e-4, 7e5, *[3e-4] * 6], "f4"), 4)[-1] == np.float32(3e-4)

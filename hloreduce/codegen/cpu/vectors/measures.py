@@ -10,6 +10,7 @@ from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.types import Kind
 
 LANES = 16  # on every CPU: LLVM splits a vector that the registers cannot hold
+CHEAP_COMBINE = 12  # instructions; scans and windows combine each point several times, and spare a costlier one
 LINE_BYTES = 64
 UNCACHED_BYTES = 1 << 20  # a smaller tensor gains nothing from prefetching
 

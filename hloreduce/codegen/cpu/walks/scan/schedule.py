@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
-from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost
+from hloreduce.codegen.cpu.vectors.measures import CHEAP_COMBINE, LANES, ceil_div, cost
 from hloreduce.codegen.cpu.walks.tasks import grain_for
 from hloreduce.codegen.sizes import greatest, least
 from hloreduce.ir.ops import rounds
@@ -19,7 +19,6 @@ from hloreduce.ir.sweeps import Scan
 
 _BLOCK = 1 << 14
 _MOST_BLOCKS = 256  # each block of a split line combines the totals of all before it
-_CHEAP_COMBINE = 12  # instructions; the lanes of one vector are scanned with five combines
 _STATES_BYTES = 16 << 10  # for the columns of a tile
 _LEAST_RUN_BYTES = 1 << 10
 
@@ -66,7 +65,7 @@ class Lines:
 def choose_schedule(reduction: Reduction, cpu: Cpu) -> ScanSchedule:
     (stage,), lines = reduction.stages, Lines.of(reduction, rows=False)
     width, length, threads = lines.across.size, lines.along.size, cpu.threads
-    is_costly, folds = cost(stage.combine) > _CHEAP_COMBINE, stage.order is Order.FOLD
+    is_costly, folds = cost(stage.combine) > CHEAP_COMBINE, stage.order is Order.FOLD
     rows = not (lines.is_inner or folds or (is_costly and width > 2))
     sizes = [value.tensor.nbytes for value in stage.map.returns]
     if rows:

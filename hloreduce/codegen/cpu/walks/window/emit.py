@@ -17,7 +17,7 @@ from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.points import Writer
 from hloreduce.codegen.cpu.walks.frame import Frame, emit_work
 from hloreduce.codegen.cpu.walks.walk import Work
-from hloreduce.codegen.cpu.walks.window.schedule import Blocks, Join, Term, Tile, WindowSchedule, window_axes
+from hloreduce.codegen.cpu.walks.window.schedule import Blocks, Join, Laws, Term, Tile, WindowSchedule, window_axes
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
 from hloreduce.codegen.sizes import compute, divides, greatest, known, least
 from hloreduce.ir.ops import rounds
@@ -52,7 +52,7 @@ class _Function(Frame):
         super().__init__(reduction, code)
         self.reduction, self.schedule, self.tiles, (self.stage,) = reduction, schedule, tiles, reduction.stages
         self.axes, self.slides = map(list, zip(*window_axes(reduction), strict=True))
-        self.tile = Tile(self.slides, schedule.tile, schedule.lanes, self.stage.order)
+        self.tile = Tile(self.slides, schedule.tile, schedule.lanes, Laws.of(self.stage))
         self.combiner, parts = Combiner(code, self.stage), self.stage.map.returns
         nbytes = self.tile.elements * sum(value.tensor.nbytes for value in parts)
         self.buffers = [self.arrays(self.allocate(nbytes), parts, self.tile.elements) for _ in range(self.tile.buffers)]

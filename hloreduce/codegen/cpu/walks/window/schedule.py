@@ -17,14 +17,15 @@ from typing import NamedTuple
 
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
-from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost, in_lines
+from hloreduce.codegen.cpu.vectors.measures import CHEAP_COMBINE, LANES, ceil_div, cost, in_lines
 from hloreduce.codegen.cpu.walks.tasks import grain_for
 from hloreduce.codegen.sizes import compute, greatest, recomputed
-from hloreduce.ir.reduction import Order, Reduction
+from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.sweeps import Slide
 
 _MOST_TERMS = 9  # that are combined directly; more are worth a pass of their own
 _RADIX = 4
+_LONGEST_PAIRED = 1024  # pairs take more buffers, for which a longer window leaves no room
 _L1_BYTES = 24 << 10
 _MOST_BYTES = 1000_000  # in the buffers, unless a window needs more
 _RUN_BYTES = 2 << 10  # the time that it takes to start on a new run of memory, as bytes
@@ -67,10 +68,22 @@ class Blocks(NamedTuple):
     distance: int
 
 
+class Laws(NamedTuple):
+    """What the passes need to know of *combine*. A costly one is worth more passes, if it then runs fewer times."""
+
+    order: Order
+    is_costly: bool
+
+    @staticmethod
+    def of(stage: Stage) -> Laws:
+        return Laws(stage.order, cost(stage.combine) > CHEAP_COMBINE)
+
+
 class Tile:
     """The buffers of a tile, the `passes` over them, and the `terms` that then make up a window."""
 
-    def __init__(self, slides: Sequence[Slide], counts: Sequence[int], lanes: int, order: Order) -> None:
+    def __init__(self, slides: Sequence[Slide], counts: Sequence[int], lanes: int, laws: Laws) -> None:
+        order = laws.order
         self.reaches = [slide.reach(count) for slide, count in zip(slides, counts, strict=True)]
         self.pitches, pitch = [1] * len(slides), 1
         for axis in reversed(range(1, len(slides))):
@@ -86,26 +99,27 @@ class Tile:
         # Innermost first keeps a window in row-major order. Outermost first leaves fewer rows for the later passes.
         for slide, pitch in list(zip(slides, self.pitches, strict=True))[:: 1 if order is Order.ANY else -1]:
             size, distance = slide.size, slide.dilation * pitch
-            if order is Order.FOLD or size == 1 or len(self.terms) * size <= _MOST_TERMS:
+            radix, most = (2, 3) if laws.is_costly and size <= _LONGEST_PAIRED else (_RADIX, _MOST_TERMS)
+            if order is Order.FOLD or size == 1 or len(self.terms) * size <= most:
                 self.terms = [Term(b, offset + k * distance) for k in range(size) for b, offset in self.terms]
             else:
                 self.passes += [Join(0, length, self.terms)] * (len(self.terms) > 1)
-                self.terms = self._slide(length, size, distance)
+                self.terms = self._slide(length, size, distance, radix, most)
             length -= (size - 1) * distance
         self.buffers = 1 + max((each.buffer for each in self.passes), default=0)
         overrun = greatest(0, *(2 * each.distance for each in self.passes if isinstance(each, Blocks)))
         self.elements = in_lines(self.length + overrun + 4 * lanes)
 
-    def _slide(self, length: int, size: int, distance: int) -> list[Term]:
+    def _slide(self, length: int, size: int, distance: int, radix: int, most: int) -> list[Term]:
         """Runs grow until they lie whole vectors apart. What does not fill a run stays behind in its buffer."""
         buffer, rest = 0, list[Term]()
-        while size > _MOST_TERMS and distance % LANES:
-            size, left = divmod(size, _RADIX)
-            rest = [Term(buffer, (_RADIX * size + k) * distance) for k in range(left)] + rest
-            run, length = [Term(buffer, k * distance) for k in range(_RADIX)], length - (_RADIX - 1) * distance
-            buffer, distance = buffer + bool(left), _RADIX * distance
+        while size > most and distance % LANES:
+            size, left = divmod(size, radix)
+            rest = [Term(buffer, (radix * size + k) * distance) for k in range(left)] + rest
+            run, length = [Term(buffer, k * distance) for k in range(radix)], length - (radix - 1) * distance
+            buffer, distance = buffer + bool(left), radix * distance
             self.passes.append(Join(buffer, length, run))
-        if size > _MOST_TERMS:
+        if size > most:
             self.passes.append(Blocks(buffer, length - (size - 1) * distance, size, distance))
             size = 1
         return [Term(buffer, k * distance) for k in range(size)] + rest
@@ -126,19 +140,19 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> WindowSchedule:
     (stage,), slides = reduction.stages, [slide for _, slide in window_axes(reduction)]
     sizes = [value.tensor.nbytes for value in stage.map.returns]
     lanes = max(LANES, 64 // max(sizes))
-    length, *counts = recomputed(_choose_tile, slides, sizes, lanes, stage.order)
+    length, *counts = recomputed(_choose_tile, slides, sizes, lanes, Laws.of(stage))
     tiles = math.prod(ceil_div(slide.count, count) for slide, count in zip(slides, counts, strict=True))
     work = tiles * length * max(2 * sum(sizes), sum(map(cost, reduction.regions)) // 2)
     return WindowSchedule(lanes, tuple(counts), grain_for(tiles, work, cpu.threads))
 
 
-def _choose_tile(slides: Sequence[Slide], sizes: Sequence[int], lanes: int, order: Order) -> tuple[int, ...]:
+def _choose_tile(slides: Sequence[Slide], sizes: Sequence[int], lanes: int, laws: Laws) -> tuple[int, ...]:
     """The places of the best tile that is found, and then its counts. `sizes` are those of the state's parts."""
     itemsize = min(sizes)
 
     @functools.cache
     def lay_out(counts: tuple[int, ...]) -> Tile:
-        return Tile(slides, counts, lanes, order)
+        return Tile(slides, counts, lanes, laws)
 
     def nbytes(counts: tuple[int, ...]) -> int:
         return lay_out(counts).elements * lay_out(counts).buffers * sum(sizes)
