@@ -167,10 +167,18 @@ class _Puller:
             return view.load(builder, source)
         if op.name == REDUCTION:
             return self._inline(builder, op, view, axes)
+        if sum(self._is_lost(value, view) for value in op.operands) > 1:
+            return view.load(builder, source)
         self.room -= 1
         still = View(0, (0,) * len(sizes))
         operands = [self._read(builder, value, view if value.shape else still, axes) for value in op.operands]
         return builder.op(op.name, operands, [scalar(source.element)], op.attributes)[0]
+
+    def _is_lost(self, source: Value, view: View) -> bool:
+        """Whether `source` is a broadcast that the view cannot follow, and that would therefore be stored."""
+        op = self.producer(source)
+        layout = op and op.name == "stablehlo.broadcast_in_dim" and layout_of(op)
+        return isinstance(layout, View) and compose(layout, source.shape, view, self.sizes) is None
 
     def _split_for(self, composed: object) -> None:
         if isinstance(composed, Split) and len(self.sizes) < _MOST_AXES and self.reduction.can_refine(composed.sizes):

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hloreduce.ir.attributes import Attribute
-from hloreduce.ir.builder import Builder
+from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.indexing import GATHER, LOOKUP, Indexing
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.types import I32, I64, Kind, TensorType
+from hloreduce.ir.types import BF16, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
@@ -112,10 +112,19 @@ class Slabs:
         return self._builder.apply("add", start, slab.offset) if slab.offset else start
 
     def _slice(self, value: Value, slab: Slab) -> Value:
-        b, shape = self._builder, slab.shape_in(value.shape)
-        corner = [self._start(slab) if axis == slab.axis else b.constant(0, I32) for axis in range(len(shape))]
-        types = [TensorType(shape, value.element)]
-        return b.op("stablehlo.dynamic_slice", [value, *corner], types, {"slice_sizes": shape})[0]
+        b, shape, start = self._builder, slab.shape_in(value.shape), self._start(slab)
+        types, whole = (TensorType(shape, value.element),), View.row_major(value.shape)
+        if value.element != BF16:
+            corner = [start if axis == slab.axis else b.constant(0, I32) for axis in range(len(shape))]
+            return b.op("stablehlo.dynamic_slice", [value, *corner], types, {"slice_sizes": shape})[0]
+
+        def element(inner: Builder) -> Sequence[Value]:
+            operands = value, View.whole(shape, ()).load(inner, start), whole.index(inner, I64)
+            attributes = {"last": value.shape[slab.axis] - slab.rows, "step": whole.strides[slab.axis]}
+            return inner.op(LOOKUP, operands, [scalar(BF16)], attributes)
+
+        # XLA would widen the whole tensor to slice it, so a kernel copies the slab.
+        return Reduction(shape, (), (), types, build_region((), element, b.location)).build(b)[0]
 
     def _compute(self, op: Op, slab: Slab) -> Value | None:
         b, type_ = self._builder, TensorType(slab.shape_in(op.result.shape), op.result.element)

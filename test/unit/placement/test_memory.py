@@ -93,3 +93,11 @@ def test_what_a_reduction_emits_is_cut_along_its_kept_axis_alone():
 
 def test_a_block_that_is_still_large_is_cut_again():
     check(lambda x: (x[:1500, None, None] * x[:1998].reshape(-1, 3) * x[:3]).reshape(3, 1500, -1).max(1))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_bf16_argument_is_not_widened_whole(axis):
+    x = np.asarray(pairs(X), jnp.bfloat16)
+    compiled = hloreduce.jit(lambda x: jnp.flip(x, axis).argmax(axis)).lower(x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes
+    np.testing.assert_array_equal(compiled(x), np.flip(x.astype("f4"), axis).argmax(axis))
