@@ -21,9 +21,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hloreduce.driver import run_passes
     from hloreduce.ir.diagnostics import Error
     from hloreduce.ir.nodes import Module
-    from hloreduce.passes import run_passes
     from hloreduce.runtime.enable import disable, enable
     from hloreduce.runtime.executable import Executable, compile
     from hloreduce.runtime.jit import jit
@@ -37,7 +37,7 @@ else:
         "Module": "ir.nodes",
         "parse": "syntax",
         "load": "syntax",
-        "run_passes": "passes",
+        "run_passes": "driver",
         "compile": "runtime.executable",
         "Executable": "runtime.executable",
         "enable": "runtime.enable",

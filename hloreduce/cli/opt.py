@@ -15,11 +15,12 @@ from hloreduce.cli.common import count, refuse_lost_values, report, run_main, wr
 from hloreduce.cli.expectations import unmet_expectations
 from hloreduce.cli.plugins import known_passes
 from hloreduce.cli.random_inputs import Draw
+from hloreduce.driver import PASSES
+from hloreduce.driver.manager import passes_of, resolve, run_steps
+from hloreduce.driver.options import options_of
 from hloreduce.ir.diagnostics import Error, ProgramWarning, suggestion
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.symbols import isolate
-from hloreduce.passes.manager import passes_of, resolve, run_steps
-from hloreduce.passes.options import options_of
 from hloreduce.passes.pipelines import Pass
 from hloreduce.syntax.files import file_name
 from hloreduce.syntax.printer import elide_constants
@@ -87,7 +88,7 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
 
 def _usage(name: str, known: Mapping[str, Pass]) -> str:
     """The options of a plug-in's pass, with their defaults."""
-    options = options_of(known[name].run) if name in known and name not in passes.PASSES else {}
+    options = options_of(known[name].run) if name in known and name not in PASSES else {}
     spelt = " ".join(f"{option}={'VALUE' if p.default is p.empty else p.default}" for option, p in options.items())
     return f" (options: {spelt})" if options else ""
 

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import hloreduce
+from hloreduce.driver import PASSES
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module
-from hloreduce.passes.pipelines import PASSES, PIPELINES, Pass, Transform
+from hloreduce.passes.pipelines import PIPELINES, Pass, Transform
 
 
 def known_passes(plugins: Iterable[str]) -> dict[str, Pass]:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from hloreduce import syntax
 from hloreduce.cli.random_inputs import NORMAL, Draw, has_products, is_elided
+from hloreduce.driver.manager import run_steps
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.symbols import isolate
 from hloreduce.ir.types import Kind, TensorType
-from hloreduce.passes.manager import run_steps
 from hloreduce.passes.pipelines import Transform
 from hloreduce.runtime.executable import Executable
 

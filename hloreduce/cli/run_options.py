@@ -11,8 +11,8 @@ from hloreduce import __version__
 from hloreduce.cli.array_files import ARCHIVE
 from hloreduce.cli.common import count, refuse_lost_values, report
 from hloreduce.cli.plugins import known_passes
+from hloreduce.driver.manager import resolve
 from hloreduce.ir.diagnostics import Error, suggestion
-from hloreduce.passes.manager import resolve
 
 _CPU_TARGETS = ("vmla", "vmvx", "llvm", "dylib", "interpreter", "local", "cpu")
 _GPU_DEVICES = ("gpu", "cuda", "hip", "rocm")

@@ -2,8 +2,7 @@
 
 from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.passes.encode import encode
-from hloreduce.passes.manager import lower, run_passes
-from hloreduce.passes.pipelines import PASSES, PIPELINES, pipeline
+from hloreduce.passes.pipelines import PASSES, PIPELINES, lower, pipeline
 from hloreduce.passes.to_xla.lower import lower_form, lower_reduction
 
 __all__ = [
@@ -15,5 +14,4 @@ __all__ = [
     "lower_form",
     "lower_reduction",
     "pipeline",
-    "run_passes",
 ]

@@ -1,9 +1,8 @@
-"""Every pass by name, and the pipelines as lists of those names."""
+"""The passes by name, and the pipelines as lists of names. The `leave-` passes in those are placement's."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -64,13 +63,6 @@ def _one_pass(module: Module) -> Module:
     return rewrite_reductions(module, lambda reduction, b: one_pass(reduction).build(b))
 
 
-def _of_placement(home: str, name: str, description: str) -> Pass:
-    """The rules of a later layer run between these passes. That layer loads LLVM, so it is found only when one runs."""
-    return Pass(
-        lambda module: getattr(importlib.import_module(f"hloreduce.placement.{home}"), name)(module), description
-    )
-
-
 PASSES = {
     "inline": Pass(inline, "inline calls and composites, and drop the private functions left unused"),
     "simplify": Pass(simplify, "make the rewrites of XLA's simplifier that JAX programs depend on; not for files"),
@@ -79,15 +71,6 @@ PASSES = {
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
-    "leave-slower": _of_placement("leave", "leave_slower", "leave to XLA all that would be slower as a CPU kernel"),
-    "leave-attention": _of_placement("leave", "leave_attention", "leave to XLA a softmax between matrix products"),
-    "leave-windows": _of_placement(
-        "leave", "leave_windows", "leave to XLA the overlapping windows, which it can shard"
-    ),
-    "leave-plain": _of_placement(
-        "leave", "leave_plain", "leave to XLA each reduction that is right on a GPU as written"
-    ),
-    "outline-programs": _of_placement("outline", "outline_programs", "put forms and the ops round them into programs"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
     "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
@@ -176,3 +159,10 @@ def pipeline(name: str, *, exact: bool = False) -> tuple[str, ...]:
     if not exact:
         return names
     return "restore-exports", *(_EXACT.get(each, each) for each in names if each not in _NEVER_EXACT)
+
+
+def lower(module: Module, names: Iterable[str]) -> Module:
+    """Run passes of this table. Nothing is verified: a program is waiting to run."""
+    for name in names:
+        module = PASSES[name].run(module)
+    return module

@@ -16,7 +16,7 @@ from hloreduce.placement.rules import table
 from hloreduce.placement.rules.forms import refused
 from hloreduce.placement.rules.reasons import Grade
 from hloreduce.placement.subnormals import computes_floats, xla_flushes
-from hloreduce.placement.target import ANY_CPU, Target
+from hloreduce.placement.target import Target
 
 
 def lower_for(module: Module, target: Target) -> Module:
@@ -50,19 +50,3 @@ def _keeps_subnormals(module: Module, target: Target) -> bool:
     module = passes.lower(module, target.passes[1])
     forms = {op for op in module.walk() if op.name in FORMS}
     return not xla_flushes(module, forms.difference(op for op, _ in refused(module, target, forms)))
-
-
-def leave_slower(module: Module) -> Module:
-    return leave(module, Target(cpu=ANY_CPU))
-
-
-def leave_attention(module: Module) -> Module:
-    return leave(module, Target(cpu=ANY_CPU, sharded=True), [table.ATTENTION])
-
-
-def leave_windows(module: Module) -> Module:
-    return leave(module, Target(cpu=ANY_CPU, sharded=True), [table.WINDOWS])
-
-
-def leave_plain(module: Module) -> Module:
-    return leave(module, Target("cuda"), [table.GPU])

@@ -99,7 +99,7 @@ class Hloreduce(Jax):
         from hloreduce.codegen import cpu
         from hloreduce.ir.reduction import REDUCTION, Reduction
 
-        module = passes.lower(hloreduce.parse(_program_text(case)), passes.pipeline("tuned"))
+        module = hloreduce.run_passes(hloreduce.parse(_program_text(case)), passes.pipeline("tuned"))
         reductions = [Reduction.of(op) for op in module.walk() if op.name == REDUCTION]
         with_kernel = [each for each in reductions if cpu.refusal(each, cpu.Cpu.host()) is None]
         return [timing.seconds_of(functools.partial(cpu.compile_kernel, each, cpu.Cpu.host())) for each in with_kernel]

@@ -17,15 +17,19 @@ from hloreduce.codegen.cpu.link import link
 from hloreduce.codegen.llvm.code import Traits
 from hloreduce.ir.diagnostics import Error
 
-with contextlib.suppress(ImportError, OSError):  # `host_problem` then says why, and nothing here is called
-    import llvmlite.binding as llvm
-
 #: The levels that `HLOREDUCE_CPU` may name, each with a feature that the host has only if it reaches that level.
 _LEVELS = {"x86-64-v2": "sse4.2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
 
 _LOCK = threading.Lock()  # a target machine is not safe to share between threads
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
     os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
+
+def _llvm() -> Any:
+    """LLVM is slow to load, and placement and schedules for a named CPU do without it."""
+    import llvmlite.binding
+
+    return llvmlite.binding
 
 
 @contextlib.contextmanager
@@ -82,7 +86,11 @@ class Cpu:
 @functools.cache
 def _host(level: str) -> Cpu:
     with _undisturbed():
-        triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+        triple, cpu, features = (
+            _llvm().get_process_triple(),
+            _llvm().get_host_cpu_name(),
+            _llvm().get_host_cpu_features(),
+        )
     if not level:
         return Cpu(triple, cpu, features.flatten(), threads=os.cpu_count() or 1)
     levels = [name for name, feature in _LEVELS.items() if features.get(feature)]
@@ -93,16 +101,18 @@ def _host(level: str) -> Cpu:
 
 @functools.cache
 def _target_machine(target: Cpu) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    _llvm().initialize_all_targets()
+    _llvm().initialize_all_asmprinters()
+    return (
+        _llvm()
+        .Target.from_triple(target.triple)
+        .create_target_machine(cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small")
     )
 
 
 def _parse(text: str, target: Cpu, context: Any = None) -> Any:
     # A context of its own, since a context never frees the constants and types made in it.
-    module = llvm.parse_assembly(text, context or llvm.create_context())
+    module = _llvm().parse_assembly(text, context or _llvm().create_context())
     module.triple = target.triple
     module.verify()
     return module
@@ -116,7 +126,7 @@ def assembly(text: str, target: Cpu) -> str:
 def listing(kernels: Mapping[str, str], target: Cpu, *, assembly: bool) -> str:
     """One module of the kernels, in which each `handler` has its kernel's name."""
     with _undisturbed():
-        module = _parse("", target, context := llvm.create_context())
+        module = _parse("", target, context := _llvm().create_context())
         for name, source in kernels.items():
             kernel = _parse(source, target, context)
             kernel.get_function("handler").name = name

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import hloreduce
-from hloreduce import passes
+from hloreduce import driver, passes
 from hloreduce.cli.common import run_main, write_atomically
 from hloreduce.cli.opt import main
 
@@ -40,7 +40,7 @@ def opt(tmp_path, capfd):
 def test_help_lists_every_pass_and_pipeline(opt):
     status, out, _ = opt("", "--help")
     assert status == 0
-    assert all(f"  --{name} " in out for name in (*passes.PASSES, *passes.PIPELINES))
+    assert all(f"  --{name} " in out for name in (*driver.PASSES, *passes.PIPELINES))
 
 
 @pytest.mark.parametrize("flag", ["--canonicalise", "--pass-pipeline=canonicalise"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hloreduce
-from hloreduce import ir, passes
+from hloreduce import driver, ir, passes
 from hloreduce.cli.opt import main
 
 TEXT = """func.func @main(%x: tensor<4x5000xbf16> {my.name = "x"}, %q: tensor<3x!quant.uniform<i8:f32, 0.5>> {my.q})
@@ -47,7 +47,7 @@ def opt(tmp_path, monkeypatch, capfd):
     return call
 
 
-@pytest.mark.parametrize("name", [*passes.PASSES, *passes.PIPELINES])
+@pytest.mark.parametrize("name", [*driver.PASSES, *passes.PIPELINES])
 def test_locations_and_attributes_survive(name, opt):
     status, out, _ = opt(f"--{name}", "--mlir-print-debuginfo")
     assert status == 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import hloreduce
-from hloreduce.passes import PASSES
+from hloreduce.driver import PASSES
 from hloreduce.runtime.arrays import BACKENDS
 
 TESTS = Path(__file__).parents[2]

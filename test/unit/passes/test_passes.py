@@ -39,7 +39,9 @@ def test_a_pipeline_may_be_a_string_or_a_list_with_functions():
     result = hloreduce.run_passes(SUM, ["inline, canonicalize", mine], after_pass=lambda name, *_: seen.append(name))
     assert seen == ["inline", "canonicalize", "mine"]
     assert run(result, [X], "reference") == [15]
-    assert hloreduce.run_passes(SUM, "builtin.module(func.func(tuned))") == passes.lower(SUM, passes.pipeline("tuned"))
+    assert hloreduce.run_passes(SUM, "builtin.module(func.func(tuned))") == hloreduce.run_passes(
+        SUM, passes.pipeline("tuned")
+    )
     assert hloreduce.run_passes(SUM, "") == hloreduce.run_passes(SUM, "upgrade") == SUM
 
 
@@ -54,7 +56,7 @@ def wrong_operand(module):
     ("pipeline", "message"),
     [
         ("canonicalise", "unknown pass 'canonicalise'; did you mean 'canonicalize'?"),
-        ("cse", "unknown pass 'cse'; the passes are inline, "),
+        ("licm", "unknown pass 'licm'; the passes are inline, "),
         ("builtin.module(inline", "missing ')'"),
         ("inline)", "unexpected ')'"),
         ([7], "a pass must be a name or a function from module to module, not int"),
@@ -193,7 +195,7 @@ def test_a_reduction_in_a_loop_gets_its_kernel():
 
     x = np.random.default_rng(0).random((40, 5), np.float32)
     module = lowered(function, x)
-    assert names(passes.lower(module, passes.pipeline("tuned"))).count(REDUCTION) == 1
+    assert names(hloreduce.run_passes(module, passes.pipeline("tuned"))).count(REDUCTION) == 1
     np.testing.assert_allclose(*run(module, [x], "tuned"), function(x), rtol=1e-5)
 
 
@@ -274,8 +276,8 @@ def test_attention_is_left_to_xla_and_keeps_its_nans():
     k, v = np.tile(k, (64, 1)), np.tile(v, (64, 1))
     q[3, 0] = np.nan
     module = lowered(attention, q, k, v)
-    assert REDUCTION not in names(passes.lower(module, passes.pipeline("tuned")))
-    assert REDUCTION in names(passes.lower(module, passes.pipeline("tuned", exact=True)))
+    assert REDUCTION not in names(hloreduce.run_passes(module, passes.pipeline("tuned")))
+    assert REDUCTION in names(hloreduce.run_passes(module, passes.pipeline("tuned", exact=True)))
     scores = np.exp(q.astype(float) @ k.T / 4)
     np.testing.assert_allclose(*run(module, [q, k, v], "tuned"), scores / scores.sum(1, keepdims=True) @ v, atol=1e-5)
 
@@ -292,7 +294,7 @@ def test_attention_is_left_to_xla_and_keeps_its_nans():
 )
 def test_any_other_softmax_gets_a_kernel(function):
     shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(64, 16), (4096, 16), (4096, 16)]]
-    assert "stablehlo.reduce" not in names(passes.lower(lowered(function, *shapes), passes.pipeline("tuned")))
+    assert "stablehlo.reduce" not in names(hloreduce.run_passes(lowered(function, *shapes), passes.pipeline("tuned")))
 
 
 @pytest.mark.parametrize("body, init", [("maximum", 0), ("add", 1e-40), ("multiply", 2), ("add", 0), ("multiply", 1)])

@@ -8,7 +8,7 @@ from jax import lax
 from jax.scipy.special import erf
 
 import hloreduce
-from hloreduce import passes, placement
+from hloreduce import placement
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.placement.bits import verify_bits
 
@@ -206,7 +206,7 @@ def test_a_norm_takes_one_kernel_for_each_set_of_axes(name, gradient):
             [X, W, normal(64, 1000, seed=2)],
         )
     module = hloreduce.parse(jax.jit(function).lower(*arrays).as_text())
-    ops = passes.run_passes(module, "fused").function("main").body.ops
+    ops = hloreduce.run_passes(module, "fused").function("main").body.ops
     assert all(op.name in (REDUCTION, "stablehlo.reshape") or op.result.tensor.size < X.size for op in ops)
     large = [r for op in ops if op.name == REDUCTION and np.prod((r := Reduction.of(op)).sizes) == X.size]
     assert len(large) == (3 if gradient and name == "group norm" else 1)

@@ -5,8 +5,9 @@ import functools
 import pytest
 
 import hloreduce
-from hloreduce.passes.manager import resolve, run_steps
-from hloreduce.passes.pipelines import PASSES, Pass
+from hloreduce.driver import PASSES
+from hloreduce.driver.manager import resolve, run_steps
+from hloreduce.passes.pipelines import Pass
 
 MODULE = hloreduce.parse("func.func @f() { return }")
 

@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from hloreduce.driver.options import with_options
+from hloreduce.driver.table import PASSES
 from hloreduce.ir.builder import copy_region
 from hloreduce.ir.diagnostics import Error, Errors, Location, suggestion
 from hloreduce.ir.nodes import Module, Region
 from hloreduce.ir.verifier import verify
-from hloreduce.passes.options import with_options
-from hloreduce.passes.pipelines import PASSES, PIPELINES, Pass, Transform
+from hloreduce.passes.pipelines import PIPELINES, Pass, Transform
 from hloreduce.syntax import verify_foreign
 
 _OPTIONS = r"""\s*+\{((?:"[^"]*+"|'[^']*+'|\{[^{}]*+\}|[^{}])*+)\}"""
@@ -81,11 +82,6 @@ def _settled(module: Module) -> Module:
         return replace(region, ops=tuple(ops), return_location=region.return_location or outer)
 
     return replace(module, functions=tuple(replace(f, body=visit(f.body, f.location)) for f in module.functions))
-
-
-def lower(module: Module, passes: Iterable[str | Transform]) -> Module:
-    """Run passes. Nothing is verified: a program is waiting to run."""
-    return functools.reduce(lambda current, each: each[1](current), resolve(passes), module)
 
 
 def resolve(
