@@ -50,10 +50,11 @@ def _bitonic(code: Code, words: Words, vectors: Vars) -> Vars:
         if number >= len(steps) and mask not in next(iter(held)):
             continue
         following, places = dict[_Wires, Var](), _places(held)
-        for low in _lower_wires(tuple(held), mask, tuple(ahead[number + 1 :]), max(bits)):
-            high = tuple(wire ^ mask for wire in low)
-            pair = [_gather(code, held, places, wires) for wires in (low, high)]
-            following[low], following[high] = words.in_order(code, *pair) if number < len(steps) else pair
+        for wires in _one_side(tuple(held), mask, tuple(ahead[number + 1 :]), 16 // words.nbytes):
+            sides = wires, tuple(wire ^ mask for wire in wires)
+            pair = [_gather(code, held, places, side) for side in sides]
+            lower, upper = (tuple(map(choose, *sides)) for choose in (min, max))
+            following[lower], following[upper] = words.in_order(code, *pair) if number < len(steps) else pair
         held = following
     return [_gather(code, held, _places(held), range(start, start + lanes)) for start in range(0, count * lanes, lanes)]
 
@@ -68,24 +69,28 @@ def _gather(code: Code, held: dict[_Wires, Var], places: dict[int, tuple[int, in
 
 
 @functools.cache
-def _lower_wires(layout: tuple[_Wires, ...], mask: int, ahead: tuple[int, ...], last_bit: int) -> list[_Wires]:
-    """The vectors of the wires that get the lesser words of a step.
+def _one_side(layout: tuple[_Wires, ...], mask: int, ahead: tuple[int, ...], group: int) -> list[_Wires]:
+    """The vectors that have one wire of each pair of a step.
 
     If partners share a vector, two vectors trade half of their lanes: the two that put the next trade off longest.
+    In each `group` of lanes those of one vector come first, for which x86 has a single instruction.
     """
     top, first = 1 << mask.bit_length() - 1, layout[0]
 
-    def lower(wires: _Wires, trade: int) -> _Wires:
-        return tuple(wire ^ mask ^ trade if wire & top else wire for wire in wires)
+    def traded(wires: _Wires, trade: int) -> _Wires:
+        order = sorted(range(len(wires)), key=lambda lane: (lane // group, (wires[lane] ^ wires[0]) & top))
+        return tuple(wires[lane] ^ (mask ^ trade) * bool(wires[lane] & top) for lane in order)
 
     def respite(trade: int) -> int:
-        return next((number for number, later in enumerate(ahead) if later in lower(first, trade)), len(ahead))
+        return next((number for number, later in enumerate(ahead) if later in traded(first, trade)), len(ahead))
 
-    trades = [1 << bit for bit in range(last_bit.bit_length()) if 1 << bit not in (top, *first)]
-    trade = max(trades, key=respite) if mask in first else 0
+    if mask in first:
+        bits = (1 << bit for bit in range((len(layout) * len(first) - 1).bit_length()))
+        trade = max((bit for bit in bits if bit not in (top, *first)), key=respite)
+        layout = tuple(traded(wires, trade) for wires in layout)
     found: dict[frozenset[int], _Wires] = {}
     for wires in layout:
-        found.setdefault(frozenset(low := lower(wires, trade)), low)
+        found.setdefault(frozenset(min(wire, wire ^ mask) for wire in wires), wires)
     return list(found.values())
 
 

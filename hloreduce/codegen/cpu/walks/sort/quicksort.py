@@ -107,7 +107,10 @@ class Quicksort:
         return self.words.call(entries.code, "split", self._split_body, entries.pointer, count, pivot, result=I64)
 
     def _split_body(self, code: Code, pointer: Var, count: Var, pivot: Var) -> Var:
-        """A block is set aside from each end. Each later one is read from the end that has less room to write in."""
+        """Taking a block from each end makes room to write in. Each later one comes from the end that has less.
+
+        A block is dealt out only after the next has been read, so that no load waits for the last block's counts.
+        """
         entries, lanes = self.words.list_at(code, pointer), self.words.lanes(code.traits)
         block, pivots = _IN_STEP * lanes, code.splat(pivot, lanes)
         aside = self.words.list_at(code, code.allocate(3 * block * self.words.nbytes))
@@ -115,8 +118,8 @@ class Quicksort:
         def read_block(start: Index) -> Vars:
             return [entries.at(start).at(offset).load(range(lanes)) for offset in range(0, block, lanes)]
 
-        def set_aside(number: int, start: Index) -> None:
-            for offset, vector in zip(range(0, block, lanes), read_block(start), strict=True):
+        def set_aside(number: int, vectors: Vars) -> None:
+            for offset, vector in zip(range(0, block, lanes), vectors, strict=True):
                 write(aside, number * block + offset, vector)
 
         def deal(ends: Vars, vector: Var, given: Var | None = None) -> Vars:
@@ -132,27 +135,25 @@ class Quicksort:
             ]
 
         def one_block(_: Index, values: Vars) -> Vars:
-            first, last, *ends = values
-            from_left = code.compare("ule", code.binary("sub", first, ends[0]), block)
-            lower = code.binary("sub", last, block)
-            for vector in read_block(code.select(from_left, first, lower)):
+            first, last, *ends = values[:4]
+            from_left, lower = code.compare("ule", code.binary("sub", first, ends[0]), block), code.binary("sub", last, block)
+            following = read_block(code.select(from_left, first, lower))
+            for vector in values[4:]:
                 ends = list(deal(ends, vector))
-            return [
-                code.select(from_left, code.binary("add", first, block), first),
-                code.select(from_left, last, lower),
-                *ends,
-            ]
+            unread = code.select(from_left, code.binary("add", first, block), first), code.select(from_left, last, lower)
+            return [*unread, *ends, *following]
 
-        set_aside(0, 0)
-        set_aside(1, last := code.binary("sub", count, block))
-        first, _, *ends = code.fold(2, code.divide(count, block), [as_var(block), last, as_var(0), count], one_block)
-        set_aside(2, first)
+        set_aside(0, read_block(last := code.binary("sub", count, block)))
+        start = [as_var(block), last, as_var(0), count, *read_block(0)]
+        first, _, left, right, *held = code.fold(2, code.divide(count, block), start, one_block)
+        set_aside(1, held)
+        set_aside(2, read_block(first))
         whole = code.add(code.divide(code.binary("urem", count, block), lanes), 2 * _IN_STEP)
 
         def vector(number: Index) -> Var:
             return aside.at(code.times(number, lanes)).load(range(lanes))
 
-        ends = list(deal(ends, vector(whole), code.binary("urem", count, lanes)))
+        ends = list(deal([left, right], vector(whole), code.binary("urem", count, lanes)))
         return code.fold(0, whole, ends, lambda number, current: deal(current, vector(number)))[0]
 
 
