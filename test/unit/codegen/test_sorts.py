@@ -60,7 +60,9 @@ SHAPES = [
     (8, "?", 1, "across", "host"),
     (23, "f4", 0, "across", "host"),
     (100, "u2", 0, "across", "narrow"),
-    (1031, "f4", 0, "across", "host"),
+    (411, "f4", 0, "across", "host"),
+    (4099, "f4", 0, "columns", "host"),
+    (1031, "f8", 0, "columns", "narrow"),
     (9, "f8", 1, "rows", "host"),
     (33, "f2", 1, "rows", "narrow"),
     (128, "i8", 1, "rows", "host"),
@@ -88,10 +90,18 @@ def test_argsort(length, dtype, axis, method, level):
     np.testing.assert_array_equal(found, order_along(x, axis, descending))
 
 
+@pytest.mark.parametrize(("length", "dtype", "rows"), [(140001, "i1", 1), (70003, "?", 2), (270001, jnp.bfloat16, 1)])
+def test_narrow_keys_are_counted(length, dtype, rows):
+    x = shaped(length // 10, dtype, 1).reshape(rows, -1) if dtype != "?" else RNG.random((rows, length)) < 0.3
+    (found,) = run_kernel(jnp.sort, [x], "host", "count")
+    assert_same_bits(found, np.take_along_axis(x, stable_order(x), 1))
+
+
 @pytest.mark.parametrize(
     ("shape", "axis", "dtypes", "method"),
     [
         ((3, 40, 21), 1, ("?", "i1", "f2"), "across"),
+        ((70, 19), 0, ("i8", "f4"), "columns"),
         ((5, 300), 0, ("f8", "i8"), "rows"),
         ((1, 50001), 1, ("u1", "f4", "i8", "f8"), "pieces"),
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -36,16 +37,24 @@ def sort_window(words: Words, entries: Memory, size: int) -> None:
 
 
 def _bitonic(code: Code, words: Words, vectors: Vars) -> Vars:
-    """Neighbouring wires start in different vectors, so the steps that merges repeat most often need no shuffle.
+    """Neighbouring wires start in different vectors, so the steps that merges repeat most often need no shuffle."""
+    bits = _bits(len(vectors) * vectors[0].type.lanes)
+    merges = [(2 * top - 1, *reversed(bits[: bits.index(top)])) for top in bits if top >= len(vectors)]
+    return _run(code, words, _exchange(code, words, vectors, _odd_even(len(vectors))), [*itertools.chain(*merges)])
 
-    A step compares each wire with the one whose number differs by a mask. No lane is ever moved back afterwards.
+
+def _bits(wires: int) -> list[int]:
+    return [1 << bit for bit in range((wires - 1).bit_length())]
+
+
+def _run(code: Code, words: Words, vectors: Vars, steps: Sequence[int]) -> Vars:
+    """Take wires that are dealt out to the vectors in turn, and return them in order after some steps.
+
+    A step compares each wire with the one whose number differs by a mask. No lane is moved back until the end.
     """
     count, lanes = len(vectors), vectors[0].type.lanes
-    vectors = _exchange(code, words, vectors, _odd_even(count))
     held = {tuple(range(number, count * lanes, count)): vector for number, vector in enumerate(vectors)}
-    bits = [1 << bit for bit in range((count * lanes).bit_length() - 1)]
-    steps = [mask for top in bits if top >= count for mask in (2 * top - 1, *reversed(bits[: bits.index(top)]))]
-    ahead = [*steps, *(bit for bit in bits if bit >= lanes)]
+    ahead = [*steps, *(bit for bit in _bits(count * lanes) if bit >= lanes)]
     for number, mask in enumerate(ahead):
         if number >= len(steps) and mask not in next(iter(held)):
             continue
@@ -85,8 +94,7 @@ def _one_side(layout: tuple[_Wires, ...], mask: int, ahead: tuple[int, ...], gro
         return next((number for number, later in enumerate(ahead) if later in traded(first, trade)), len(ahead))
 
     if mask in first:
-        bits = (1 << bit for bit in range((len(layout) * len(first) - 1).bit_length()))
-        trade = max((bit for bit in bits if bit not in (top, *first)), key=respite)
+        trade = max((bit for bit in _bits(len(layout) * len(first)) if bit not in (top, *first)), key=respite)
         layout = tuple(traded(wires, trade) for wires in layout)
     found: dict[frozenset[int], _Wires] = {}
     for wires in layout:
@@ -161,3 +169,15 @@ def _exchange_at(words: Words, entries: Memory, places: Sequence[Index], pairs: 
     homes = [entries.at(code.times(place, lanes)) for place in places]
     for home, vector in zip(homes, _exchange(code, words, [x.load(range(lanes)) for x in homes], pairs), strict=True):
         write(home, 0, vector)
+
+
+def transpose(words: Words, source: tuple[Memory, int], target: tuple[Memory, int]) -> None:
+    """Copy a square of whole vectors, turned. Each side is given with the distance from one vector to the next."""
+
+    def body(code: Code, given: Var, step: Var, wanted: Var, other_step: Var) -> None:
+        lanes = words.lanes(code.traits)
+        vectors = [words.list_at(code, given).at(code.times(step, n)).load(range(lanes)) for n in range(lanes)]
+        for number, vector in enumerate(_run(code, words, vectors, ())):
+            write(words.list_at(code, wanted), code.times(other_step, number), vector)
+
+    words.call(source[0].code, "transpose", body, source[0].pointer, source[1], target[0].pointer, target[1])

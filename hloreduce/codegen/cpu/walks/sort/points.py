@@ -63,7 +63,7 @@ class Points(Frame):
         assert isinstance(self.coding, Placed)
         code = self.code
         for opcode, amount in zip(("sub", "lshr"), scale, strict=False):
-            key = code.binary(opcode, key, code.splat(amount, key.type.lanes))
+            key = code.binary(opcode, key, amount if amount.type.lanes else code.splat(amount, key.type.lanes))
         word = code.binary("or", code.binary("shl", key, self.coding.place_bits), self._in_order_of_ties(places))
         return code.binary("add", word, self.words.least)
 

@@ -16,6 +16,7 @@ from hloreduce.codegen.cpu.walks.sort.networks import MOST_VECTORS, sort_window,
 from hloreduce.codegen.cpu.walks.sort.words import Words
 from hloreduce.codegen.llvm.code import I64, POINTER, Code, Index, Type, Var, Vars, as_var, constant
 
+MARGIN = 256  # words after a list that may be read
 _IN_STEP = 4  # vectors that are read from one end of a part before the end is chosen again
 _GOLDEN = 0x9E3779B9  # multiples of it spread evenly, and fall in step with no period of the input
 
@@ -25,7 +26,6 @@ class Quicksort:
     words: Words
 
     def sort(self, entries: Memory, count: Index) -> None:
-        """A window's worth of words after the list may be read, but is not changed."""
         self.words.call(entries.code, "list", self._list, entries.pointer, count)
 
     def halve(self, entries: Memory, count: Var, low_bits: int) -> Var:
@@ -136,11 +136,17 @@ class Quicksort:
 
         def one_block(_: Index, values: Vars) -> Vars:
             first, last, *ends = values[:4]
-            from_left, lower = code.compare("ule", code.binary("sub", first, ends[0]), block), code.binary("sub", last, block)
+            from_left, lower = (
+                code.compare("ule", code.binary("sub", first, ends[0]), block),
+                code.binary("sub", last, block),
+            )
             following = read_block(code.select(from_left, first, lower))
             for vector in values[4:]:
                 ends = list(deal(ends, vector))
-            unread = code.select(from_left, code.binary("add", first, block), first), code.select(from_left, last, lower)
+            unread = (
+                code.select(from_left, code.binary("add", first, block), first),
+                code.select(from_left, last, lower),
+            )
             return [*unread, *ends, *following]
 
         set_aside(0, read_block(last := code.binary("sub", count, block)))

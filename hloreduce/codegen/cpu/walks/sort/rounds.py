@@ -6,13 +6,12 @@ a wide type take one round, and the runs that are left have keys that lie much c
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.memory import Memory
-from hloreduce.codegen.cpu.vectors.pack import Point
+from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.sort.coding import Placed, Round
 from hloreduce.codegen.cpu.walks.sort.points import Points
@@ -21,6 +20,7 @@ from hloreduce.codegen.llvm.code import I64, Index, Type, Var, Vars, as_var, con
 from hloreduce.ir import types
 
 _LANES = 8
+_BOUNDS = "umin", "umax"
 _MOST_TURNS = 3  # that one key takes, since a word has room for 31 of its bits at least
 
 
@@ -30,29 +30,38 @@ class Rounds:
     coding: Placed
     row: Point
 
-    def first_scale(self) -> Vars:
+    @staticmethod
+    def of(points: Points, row: Point) -> Rounds | None:
+        """None if the first words settle the order."""
+        coding = points.coding
+        return Rounds(points, coding, row) if isinstance(coding, Placed) and not coding.is_decisive else None
+
+    def first_scale(self, pack: Pack) -> Vars:
+        """The scale of the row, or a vector of them for a pack that lies across rows."""
         points, first = self.points, self.coding.rounds[0]
         if first.bits <= self.coding.room:
             return ()
 
         def one_vector(place: Index, bounds: Vars) -> Vars:
-            (key,) = points.reader.evaluate(first.key, [()], points.along, (*self.row, (points.axis, place)))[0]
-            used = [min(lane, points.along.count - 1) for lane in range(key.type.lanes)]
+            (key,) = points.reader.evaluate(first.key, [()], pack, (*self.row, (points.axis, place)))[0]
+            used = [min(lane, pack.count - 1) for lane in range(pack.lanes)]
             return self._widened(bounds, points.code.shuffle(key, key, used))
 
-        return self._scale(points.along.lanes, partial(points.fold_along, 0, points.length, body=one_vector))
+        if pack is points.along:
+            return self._scale(self._overall(points.fold_along(0, points.length, _no_bounds(pack.lanes), one_vector)))
+        return self._scale(points.code.fold(0, points.length, _no_bounds(pack.lanes), one_vector))
 
     def _widened(self, bounds: Vars, key: Var) -> Vars:
-        return [
-            self.points.code.intrinsic(name, bound, key) for name, bound in zip(("umin", "umax"), bounds, strict=True)
-        ]
+        return [self.points.code.intrinsic(name, bound, key) for name, bound in zip(_BOUNDS, bounds, strict=True)]
 
-    def _scale(self, lanes: int, widen: Callable[[Vars], Vars]) -> Vars:
-        code, type_ = self.points.code, Type("i64", lanes)
-        bounds = zip(("umin", "umax"), widen([constant(type_, -1), constant(type_, 0)]), strict=True)
-        low, high = (code.call(I64, f"llvm.vector.reduce.{name}.{type_.suffix}", bound) for name, bound in bounds)
+    def _overall(self, bounds: Vars) -> Vars:
+        pairs = zip(_BOUNDS, bounds, strict=True)
+        return [self.points.code.call(I64, f"llvm.vector.reduce.{name}.{x.type.suffix}", x) for name, x in pairs]
+
+    def _scale(self, bounds: Vars) -> Vars:
+        code, (low, high) = self.points.code, bounds
         spare = leading_zeros(code, code.binary("sub", high, low))
-        return [low, code.intrinsic("usub.sat", as_var(64 - self.coding.room), spare)]
+        return [low, code.intrinsic("usub.sat", constant(low.type, 64 - self.coding.room), spare)]
 
     def _following(self, number: Index, scale: Vars) -> Var:
         """The round for the runs that this one leaves."""
@@ -118,7 +127,13 @@ class Rounds:
             key, places, home = keys(vector)
             home.store(points.join(key, places, scale), range(_LANES))
 
-        widen = partial(code.fold, 0, vectors, body=lambda vector, bounds: self._widened(bounds, keys(vector)[0]))
-        scale = self._scale(_LANES, widen) if round_.bits > self.coding.room else ()
+        scale: Vars = ()
+        if round_.bits > self.coding.room:
+            bounds = code.fold(0, vectors, _no_bounds(_LANES), lambda n, so_far: self._widened(so_far, keys(n)[0]))
+            scale = self._scale(self._overall(bounds))
         code.each(0, vectors, one_vector)
         return [self._following(number, scale)]
+
+
+def _no_bounds(lanes: int) -> Vars:
+    return [constant(Type("i64", lanes), bound) for bound in (-1, 0)]
