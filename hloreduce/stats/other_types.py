@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +18,7 @@ def by_numpy(function: Callable[..., Any], neutral: float, x: Array, hidden: Arr
     if hidden is not None:
         missing = np.array("NaT", x.dtype) if x.dtype.kind in "mM" else np.nan if x.dtype.kind in "fcO" else neutral
         x = np.where(hidden, missing, x)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return function(x)
+    return function(x)
 
 
 def by_doubles(call: Callable[..., Array], kind: str, x: Array, hidden: Array | None = None) -> Array:

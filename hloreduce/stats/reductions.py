@@ -113,9 +113,8 @@ def _prepare(kind: str, axis: Any, keepdims: Any, ddof: Any, x: Layout, *others:
     if source and not any(0 in each.shape for each in (x, *others)) and can_call(kind, length):
         result = result_element(kind, source)
         return named_call(Options(kind, (result,), names, ddof=ddof), tuple(sorted(dimensions)), keepdims, x, *others)
-    options = {"axis": tuple(axis) if isinstance(axis, list) else axis, "keepdims": keepdims} | (
-        {"ddof": ddof} if ddof else {}
-    )
+    options = {"axis": tuple(axis) if isinstance(axis, list) else axis, "keepdims": keepdims}
+    options |= {"ddof": ddof} if ddof else {}
 
     def call(x: Array, *others: Array) -> Any:
         given = dict(zip(names, others, strict=True))

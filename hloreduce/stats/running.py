@@ -29,42 +29,42 @@ from hloreduce.stats.other_types import by_doubles, by_numpy
 
 def move_sum(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """The sum of the `window` that ends at each element, or NaN if it has fewer than `min_count` numbers."""
-    return run(_prepare_moving, parts(a), "sum", window, min_count, axis, 0)
+    return _moving("sum", a, window, min_count, axis)
 
 
 def move_mean(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """The mean of each window. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "mean", window, min_count, axis, 0)
+    return _moving("mean", a, window, min_count, axis)
 
 
 def move_min(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """The least element of each window. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "min", window, min_count, axis, 0)
+    return _moving("min", a, window, min_count, axis)
 
 
 def move_max(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """The greatest element of each window. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "max", window, min_count, axis, 0)
+    return _moving("max", a, window, min_count, axis)
 
 
 def move_argmin(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """How many places back the latest least element of each window lies. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "argmin", window, min_count, axis, 0)
+    return _moving("argmin", a, window, min_count, axis)
 
 
 def move_argmax(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
     """How many places back the latest greatest element of each window lies. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "argmax", window, min_count, axis, 0)
+    return _moving("argmax", a, window, min_count, axis)
 
 
 def move_var(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1, ddof: float = 0) -> Any:
     """The variance of each window, or NaN unless it has more than `ddof` numbers. See `move_sum`."""
-    return run(_prepare_moving, parts(a), "var", window, min_count, axis, ddof)
+    return _moving("var", a, window, min_count, axis, ddof)
 
 
 def move_std(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1, ddof: float = 0) -> Any:
     """The square root of `move_var`."""
-    return run(_prepare_moving, parts(a), "std", window, min_count, axis, ddof)
+    return _moving("std", a, window, min_count, axis, ddof)
 
 
 def move_exp_nansum(a: ArrayLike, *, alpha: ArrayLike, axis: int = -1) -> Any:
@@ -95,6 +95,13 @@ def nancumsum(a: ArrayLike, axis: int | None = None) -> Any:
 def nancumprod(a: ArrayLike, axis: int | None = None) -> Any:
     """The product up to each element, with 1 for NaN. With no `axis`, the array is flattened."""
     return _cumulative("prod", a, axis)
+
+
+def _moving(kind: str, a: Any, window: Any, min_count: Any, axis: Any, ddof: Any = 0) -> Any:
+    """Floats keep even their byte order, as in bottleneck."""
+    arrays = parts(a)
+    result, dtype = run(_prepare_moving, arrays, kind, window, min_count, axis, ddof), arrays[0].dtype
+    return result if dtype.isnative or dtype.kind not in "fc" else result.byteswap(inplace=True).view(dtype)
 
 
 def _exponential(kind: str, a: Any, alpha: Any, axis: Any) -> Any:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.rewrite import prune
 from hloreduce.ir.types import ELEMENT_TYPES, I1, ElementType, Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.kinds.chain import Body
@@ -52,5 +53,5 @@ def flat(sizes: Sequence[int], element: ElementType) -> TensorType:
 
 def tabulate(b: Builder, sizes: tuple[int, ...], body: Body) -> Value:
     """A flat tensor of what `body` returns at each point of a box."""
-    emit = build_region((), body)
+    emit = prune(build_region((), body))
     return Reduction(sizes, (), (), (flat(sizes, emit.returns[0].element),), emit).build(b)[0]

@@ -12,7 +12,8 @@ import numpy as np
 from hloreduce.ir.named_op import QUANTILES, reduced_shape
 from hloreduce.ir.types import Array
 from hloreduce.ir.verifier_walks import MOST_PLACES
-from hloreduce.library.statistics.named import Options, combining, selecting
+from hloreduce.library.statistics.named import Options, combining
+from hloreduce.library.statistics.ranked import selecting
 from hloreduce.runtime.direct.calls import Call, kernel_call, run
 from hloreduce.runtime.direct.layouts import Layout, Reading
 
@@ -34,9 +35,8 @@ def named_call(options: Options, dimensions: tuple[int, ...], keepdims: bool, x:
         leading = given["q"].shape if "q" in given else ()
         order = [*range(len(leading)), *(len(leading) + axis for axis in order)]
         result = Layout.dense(leading + shape, options.results[0].dtype, order)
-        return _quantile_call(options, given, kept, x.by_memory(dimensions), result) or _gathered(
-            options, dimensions, keepdims, x.shape, kept
-        )
+        call = _quantile_call(options, given, kept, x.by_memory(dimensions), result)
+        return call or _gathered(options, dimensions, keepdims, x.shape, kept)
     readings = [
         layout.along([*kept, *dimensions], rank)
         if name in _MASKS

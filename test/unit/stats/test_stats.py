@@ -116,7 +116,7 @@ def test_layouts(layout):
     agree(stats.nanmean(x, 0), np.nanmean(plain, 0))
     agree(stats.nanargmax(x), np.nanargmax(plain))
     agree(stats.nanmedian(x, (0, 2)), np.nanmedian(plain, (0, 2)))
-    agree(stats.move_sum(x, 3, 2, 0), moving("sum", plain, 3, 2, 0))
+    agree(stats.move_sum(x, 3, 2, 0), moving("sum", plain, 3, 2, 0), x.dtype)
     agree(stats.nancumsum(x, 2), np.nancumsum(plain, 2))
     agree(stats.group_nanmax(x, labels, axis=1), grouped("max", np.moveaxis(plain, 1, -1), labels, 2))
     agree(hloreduce.reduce(x, "max", 1, where=plain[0] > 1, initial=0), plain.max(1, where=plain[0] > 1, initial=0))
@@ -135,6 +135,13 @@ def test_quantiles():
     x[3] = nan
     for q, axis, keepdims in (0.3, None, False), ([0, 0.25, 1], 1, True), ([[0.1], [0.9]], 0, False), ([], 1, False):
         agree(stats.nanquantile(x, q, axis, keepdims=keepdims), np.nanquantile(x, q, axis, keepdims=keepdims))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((300, 115), "f8"), ((34000, 1), "i2")])
+def test_many_quantiles(shape, dtype):
+    x, q = np.ma.array(sample(shape, dtype), mask=sample(shape) > 1.1), np.linspace(0, 1, 301)
+    x[:, 1:2] = np.ma.masked
+    agree(stats.nanquantile(x, q, 0).filled(nan), np.nanquantile(x.astype("f8").filled(nan), q, 0))
 
 
 @pytest.mark.parametrize("kind", ["sum", "mean", "var", "std", "min", "max", "argmin", "argmax"])
