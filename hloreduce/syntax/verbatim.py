@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Verbatim
 from hloreduce.syntax.lexer import QUOTED, SUFFIX
@@ -20,9 +21,15 @@ def strings_in(attribute: Attribute) -> set[str]:
     return {token for token in _tokens(attribute) if token[0] == '"'}
 
 
-def mesh_group_size(attribute: Attribute) -> int | None:
-    """How many devices each group has, in `replica_groups` that hold a mesh and name whole axes of it."""
-    tokens, sizes, count = _tokens(attribute), {}, None
+def mesh_group_size(attribute: Attribute, meshes: Mapping[str, Attribute]) -> int | None:
+    """How many devices each group has, in `replica_groups` that name whole axes of their mesh or one of `meshes`."""
+    tokens, count = _tokens(attribute), None
+    named = _tokens(meshes.get(tokens[tokens.index("@") + 1], "")) if "@" in tokens else []
+    sizes = {
+        name: int(size)
+        for name, sign, size in zip(named, named[1:], named[2:], strict=False)
+        if (name[0], sign) == ('"', "=")
+    }
     for at in (at for at in range(len(tokens)) if tokens[at : at + 2] == ["name", "="]):
         name, rest = tokens[at + 2], tokens[at + 3 : at + 7]
         if rest[:3] == [",", "size", "="]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.syntax.verbatim import mesh_group_size
 
-ALL_REDUCE, REDUCE_SCATTER = "stablehlo.all_reduce", "stablehlo.reduce_scatter"
+ALL_REDUCE, REDUCE_SCATTER = _COLLECTIVES = "stablehlo.all_reduce", "stablehlo.reduce_scatter"
 ADDITIONS = "stablehlo.add", "stablehlo.subtract"
 #: These add with no region of their own to show it.
 HIDDEN_SUMS = "stablehlo.batch_norm_training", "stablehlo.batch_norm_grad", "stablehlo.cross-replica-sum"
@@ -35,11 +36,14 @@ _UNREFINED_WINDOW = "stablehlo.dynamic_reduce_window"
 
 
 def respell_sums(module: Module) -> Module:
-    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        is_static = op.name in _RULES and all(value.tensor.is_static for value in op.operands + op.results)
-        return _RULES[op.name](builder, op) if is_static and _adds_floats(op) else None
+    meshes = {op.attributes["sym_name"]: op.attributes["mesh"] for op in module.declarations if op.name == "sdy.mesh"}
+    rules = _RULES | dict.fromkeys(_COLLECTIVES, functools.partial(_collective, meshes))
 
-    return rewrite(module, rule) if any(op.name in _RULES for op in module.walk()) else module
+    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        is_static = op.name in rules and all(value.tensor.is_static for value in op.operands + op.results)
+        return rules[op.name](builder, op) if is_static and _adds_floats(op) else None
+
+    return rewrite(module, rule) if any(op.name in rules for op in module.walk()) else module
 
 
 def refuse_other_sums(module: Module) -> None:
@@ -50,7 +54,7 @@ def refuse_other_sums(module: Module) -> None:
             bodies = (module.function(symbol.name).body for symbol in op.attributes["called_computations"].items)
             if any(rounds(inner) for body in bodies for inner in body.walk()):
                 raise Error("a window whose size is not known cannot be made exact", op.location)
-        elif (name in _RULES and _adds_floats(op)) or (name in HIDDEN_SUMS and rounds(op)):
+        elif (name in (*_RULES, *_COLLECTIVES) and _adds_floats(op)) or (name in HIDDEN_SUMS and rounds(op)):
             raise Error(f"the float sums of this {name} cannot be made exact", op.location)
 
 
@@ -140,16 +144,16 @@ def _scan(b: Rewriter, op: Op) -> Sequence[Value] | None:
     return [sums, b.reshape(last, init.shape)]
 
 
-def _group_size(groups: Attribute | None) -> int | None:
+def _group_size(groups: Attribute | None, meshes: Mapping[str, Attribute]) -> int | None:
     """How many devices each group has. Groups are rows of a table or, from newer JAX, whole axes of a mesh."""
     if isinstance(groups, Dense):
         return groups.type.shape[-1] if (groups.array >= 0).all() else None
-    return None if groups is None else mesh_group_size(groups)
+    return None if groups is None else mesh_group_size(groups, meshes)
 
 
-def _collective(b: Rewriter, op: Op) -> Sequence[Value] | None:
+def _collective(meshes: Mapping[str, Attribute], b: Rewriter, op: Op) -> Sequence[Value] | None:
     """Each device collects the terms of its results from all devices, and adds them itself."""
-    count = _group_size(op.attributes.get("replica_groups"))
+    count = _group_size(op.attributes.get("replica_groups"), meshes)
     lists_devices = "use_global_device_ids" in op.attributes or "channel_handle" not in op.attributes
     if not _is_sum(op) or not count or not lists_devices:
         return None
@@ -175,6 +179,4 @@ _RULES: dict[str, Callable[[Rewriter, Op], Sequence[Value] | None]] = {
     SCATTER: _scatter,
     POOLING: _pooling,
     CHLO_SCAN: _scan,
-    ALL_REDUCE: _collective,
-    REDUCE_SCATTER: _collective,
 }

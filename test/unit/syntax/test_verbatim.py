@@ -18,4 +18,8 @@ def test_a_string_is_only_text():
 )
 def test_the_size_of_a_group_of_mesh_axes(axes, size):
     listed = ", ".join(f"#stablehlo.axis_ref<name = {axis}>" for axis in axes)
-    assert mesh_group_size(Verbatim(f"#stablehlo.replica_group_mesh_axes<mesh = {MESH}, axes = [{listed}]>")) == size
+    assert (
+        mesh_group_size(Verbatim(f"#stablehlo.replica_group_mesh_axes<mesh = {MESH}, axes = [{listed}]>"), {}) == size
+    )
+    named = Verbatim(f"#stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [{listed}]>")
+    assert mesh_group_size(named, {"mesh": Verbatim('#sdy.mesh<["x"=2, "y"=3]>')}) == size
