@@ -15,10 +15,19 @@ __all__ = [
     "enable",
     "jit",
     "load",
+    "load_ipython_extension",
     "parse",
     "reduce",
     "run_passes",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext hloreduce` calls. It enables kernels as soon as the session has imported JAX."""
+    from hloreduce.cli.startup.sitecustomize import enable_after_jax
+
+    enable_after_jax()
+
 
 if TYPE_CHECKING:
     from hloreduce.driver import run_passes

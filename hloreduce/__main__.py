@@ -6,29 +6,32 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import builtins
 import importlib.machinery
 import os
 import pkgutil
 import runpy
 import sys
+import tempfile
 import types
 from typing import Any
 
 import hloreduce
-from hloreduce.runtime.autostart import enable_after_jax
+from hloreduce.cli.startup.sitecustomize import enable_after_jax, pass_on
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m hloreduce",
-        usage="%(prog)s [--exact] [--explain] (SCRIPT | -m MODULE | -c CODE | -) [ARG]...",
+        usage="%(prog)s [--exact] [--explain] [--report] (SCRIPT | -m MODULE | -c CODE | -) [ARG]...",
         description="Run a Python program, with kernels for the reductions of all its JAX code.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"hloreduce {hloreduce.__version__}")
     parser.add_argument("--exact", action="store_true", help="make every float sum the true sum, rounded once")
     parser.add_argument("--explain", action="store_true", help="say on stderr how each reduction runs")
+    parser.add_argument("--report", action="store_true", help="end with each function's time with and without kernels")
     parser.add_argument("-m", metavar="MODULE", help="run a module, as python -m does")
     parser.add_argument("-c", metavar="CODE", help="run a string of code, as python -c does")
     own, way, program = _split(sys.argv[1:])
@@ -36,7 +39,9 @@ def main() -> None:
     if not program:
         parser.error("name a script, a module after -m, or code after -c")
 
-    enable_after_jax({"exact": options.exact, "explain": options.explain})
+    mode = options.exact, options.explain, _report_at_exit() if options.report else ""
+    enable_after_jax(*mode)
+    pass_on(*mode)
     try:
         _run(way, program)
     except SystemExit:
@@ -44,6 +49,23 @@ def main() -> None:
     except BaseException:
         _hide_our_frames()
         raise  # Python then sets the exit status, which after Ctrl-C is that of the signal
+
+
+def _report_at_exit() -> str:
+    """Make the log of `--report`, and return its path. Its table comes after the program's own `atexit` handlers."""
+    descriptor, path = tempfile.mkstemp(prefix="hloreduce-report-")
+    launcher = os.getpid()
+
+    def report() -> None:
+        if os.getpid() == launcher:  # and not a fork of it
+            os.unlink(path)
+            from hloreduce.cli.report import table  # which loads NumPy
+
+            with open(descriptor) as log:
+                print(table(log), file=sys.stderr)
+
+    atexit.register(report)
+    return path
 
 
 def _split(arguments: list[str]) -> tuple[list[str], str, list[str]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hloreduce.cli.common import duration
 from hloreduce.cli.program import Program
 from hloreduce.cli.random_inputs import POSITIVE, SMALL, Draw
 from hloreduce.ir.diagnostics import collected_warnings, format_diagnostic
@@ -52,8 +53,8 @@ def time_calls(executable: Executable, inputs: Sequence[Array], first_seconds: f
     times = _times(call, _CALL_SECONDS)
     median, size = statistics.median(times), sum(array.nbytes for array in inputs)
     speed = f", {size / median / 1e9:.3g} GB/s of input" if size else ""
-    repeated = f"median {_duration(median)}, best {_duration(min(times))} over {len(times)} calls{speed}"
-    line = f"{repeated}; compiling and the first call took {_duration(first_seconds)}"
+    repeated = f"median {duration(median)}, best {duration(min(times))} over {len(times)} calls{speed}"
+    line = f"{repeated}; compiling and the first call took {duration(first_seconds)}"
     if not share:
         return line
     from hloreduce.runtime.jax.profile import kernel_share  # which loads JAX
@@ -74,7 +75,7 @@ def time_kernels(module: Module, *, exact: bool, seed: int) -> Iterator[str]:
             call = _waiting_call(alone, Draw(seed).inputs([], alone.argument_types))
             median = statistics.median(_times(call, _KERNEL_SECONDS))
             speed = sum(type_.nbytes for type_ in alone.argument_types + alone.result_types) / median / 1e9
-            text = f"kernel time: {_duration(median)} as a call of its own, {speed:.3g} GB/s of operands and results"
+            text = f"kernel time: {duration(median)} as a call of its own, {speed:.3g} GB/s of operands and results"
             yield format_diagnostic("remark", text, op.location, excerpt=False)
 
 
@@ -100,8 +101,3 @@ def _times(call: Callable[[], None], seconds: float) -> list[float]:
         call()
         times.append(time.perf_counter() - start)
     return times
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.1f} {unit}" if seconds * scale >= 10 else f"{seconds * scale:.2f} {unit}"

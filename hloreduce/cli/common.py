@@ -76,6 +76,11 @@ def count(text: str) -> int:
     return int(text)
 
 
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.1f} {unit}" if seconds * scale >= 10 else f"{seconds * scale:.2f} {unit}"
+
+
 def report(message: object) -> None:
     """Print a diagnostic on stderr, after the results that came before it."""
     sys.stdout.flush()

@@ -37,6 +37,12 @@ class _Block(contextlib.AbstractContextManager[None]):
                 _open.remove(self)
             _switch()
 
+    def __repr__(self) -> str:
+        return f"<hloreduce.enable(exact={self.options.exact}, explain={self.options.explain})>"
+
+    def _ipython_display_(self) -> None:
+        """A notebook shows the value of a cell's last line. For this one it shows nothing."""
+
 
 #: The calls of `enable` that hold until `disable`, and those that hold until the end of a `with` statement.
 _standing: Counter[_Options] = Counter()
@@ -44,7 +50,7 @@ _open: list[_Block] = []
 
 
 def enable(*, exact: bool = False, explain: bool = False) -> contextlib.AbstractContextManager[object]:
-    """Compile the reductions of every program that JAX runs on one CPU device, in all threads, from now on.
+    """Compile the reductions of every program that JAX runs on a CPU, in all threads, from now on.
 
     With `exact`, every float sum is the true sum, rounded once. With `explain`, each compilation says on stderr how
     its reductions run. It lasts until `disable` or, in a `with` statement, until that ends. Where calls overlap, an

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
+import sysconfig
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -30,6 +32,7 @@ REWRITTEN = "hloreduce.rewritten"
 _RANDOM_BITS = "stablehlo.rng_bit_generator"
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_INSTALLED = ("<frozen ", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "scripts")))
 
 
 def print_for_jax(module: Module, spell: Callable[[Location | None], str]) -> str:
@@ -87,9 +90,18 @@ def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:
 
 def caller() -> Location | None:
     """The innermost line of the user's Python that is running now."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    theirs = (frame for frame in frames if not frame.f_code.co_filename.startswith((_JAX_FOLDER, OUR_FOLDER)))
-    return next((Location(frame.f_code.co_filename, frame.f_lineno, 1) for frame in theirs), None)
+    return nearest(Location(frame.f_code.co_filename, line, 1) for frame, line in traceback.walk_stack(None))
+
+
+def nearest(stack: Iterable[Location]) -> Location | None:
+    """The first place that is in the user's own code, or else the first that is in a library other than JAX."""
+    places = [at for at in stack if not at.file.startswith((_JAX_FOLDER, OUR_FOLDER))]
+    return next(itertools.chain(filter(is_users, places), places), None)
+
+
+def is_users(at: Location) -> bool:
+    """Whether a place is neither in Python's own library, nor in an installed package or its script."""
+    return not at.file.startswith(_INSTALLED) and "site-packages" not in at.file and "dist-packages" not in at.file
 
 
 def _rename(module: ir.Module, function: Any, name: str) -> None:

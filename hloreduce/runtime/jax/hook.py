@@ -15,12 +15,15 @@ from hloreduce.passes.form.exact_spellings import ADDITIONS, ALL_REDUCE, HIDDEN_
 from hloreduce.placement import Target
 from hloreduce.placement.relatives import REDUCTIONS
 from hloreduce.runtime import mode
-from hloreduce.runtime.jax import embed, internals, reading, rewriting
+from hloreduce.runtime.jax import bodies, embed, internals, reading, rewriting
 
 #: Ends the name of each program that is compiled under `exact=True`, so that a saved executable shows it.
 EXACT_SUFFIX = ".hloreduce.exact"
 
 _SUMS = (*REDUCTIONS, SCATTER, ALL_REDUCE, REDUCE_SCATTER, *HIDDEN_SUMS)
+
+#: Under `--report`, this is given each executable that we have changed, its plain module, and how to compile that.
+on_rewrite: Callable[[Any, Any, Callable[[Any], Any]], None] | None = None
 
 
 def install() -> None:
@@ -36,33 +39,46 @@ def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, 
     enabled, exact, *_ = mode.for_compiling()
     if not enabled:
         return compile_(module)
-    if exact:
-        compile_ = functools.partial(_compile_as_exact, compile_)
-    if platform != "cpu" or devices > 1:
-        where = "for several devices" if devices > 1 else f"for a {platform.upper()}"
-        reason = f"it is {where}, where only hloreduce.jit compiles reductions"
+    compile_ours = functools.partial(_compile_as_exact, compile_) if exact else compile_
+    rewrite, executable, left = functools.partial(_rewrite, exact=exact), None, module
+    if platform != "cpu":
+        reason = f"it is for a {platform.upper()}, where only hloreduce.jit compiles reductions"
     else:
         try:
-            source = reading.Lowered(module)
-            if source.reduces or (exact and adds_floats(module)):
-                return compile_(source.parse(rewriting.rewrite(source, Target(exact=exact))))
+            made = rewrite(module) if devices == 1 else bodies.rewrite_bodies(module, devices, rewrite)
+            if made is not None:
+                executable, left = compile_ours(made), made
         except Exception as error:  # a program that runs without us must run with us
             if isinstance(error, Warning) or (exact and type(error) is Error):
                 raise
             problem = error.message if isinstance(error, Error) else f"{type(error).__name__}: {error}"
             reason = f"hloreduce could not compile it ({problem.partition(chr(10))[0][:300]})"
         else:
-            return compile_(module)
+            if executable is not None and on_rewrite is not None:
+                on_rewrite(executable, module, compile_)
+            if devices == 1:
+                return executable or compile_ours(module)
+            reason = (
+                "it is for several devices, where only hloreduce.jit compiles reductions outside pmap and shard_map"
+            )
 
-    if exact and adds_floats(module):
+    if exact and adds_floats(left):
         raise Error(f"the float sums of this program cannot be made exact: {reason}", embed.caller())
-    executable = compile_(module)  # first, since a program that XLA refuses too needs no word from us
-    named = [op for op in _reductions(module) if op.name in REDUCTIONS]
+    executable = executable or compile_ours(module)  # first, since a program that XLA refuses too needs no word from us
+    named = [op for op in _reductions(left) if op.name in REDUCTIONS]
     if named:
-        _warn_once(f"a program goes to XLA as it is: {reason}")
+        _warn_once(f"{'a program' if left is module else 'part of a program'} goes to XLA as it is: {reason}")
         places = (reading.first_place(str(op.location)) or embed.caller() for op in named)
         rewriting.report([format_diagnostic("remark", f"xla: {reason}", place) for place in places])
     return executable
+
+
+def _rewrite(module: Any, exact: bool) -> Any | None:
+    """What we make of a module for one CPU device, if it holds anything for us."""
+    source = reading.Lowered(module)
+    if source.reduces or (exact and adds_floats(module)):
+        return source.parse(rewriting.rewrite(source, Target(exact=exact)))
+    return None
 
 
 def _compile_as_exact(compile_: Callable[[Any], Any], module: Any) -> Any:

@@ -44,6 +44,14 @@ ASSUMPTIONS: dict[str, dict[str, str]] = {
     "every program is compiled through one function": {
         "jax._src.compiler:compile_or_get_cached": "backend computation executable_devices"
     },
+    "every call off the fast path goes through one object, which knows of effects": {
+        "jax._src.interpreters.pxla:ExecuteReplicated": (
+            "xla_executable name in_handler ordered_effects has_host_callbacks kept_var_idx mut"
+        ),
+        "jax._src.interpreters.pxla:ExecuteReplicated.has_unordered_effects.__get__": "",
+        "jax._src.interpreters.pxla:MeshExecutable.create_cpp_call": "",
+        "jax._src.pjit:_get_fastpath_data": "",
+    },
     "a program is lowered and compiled ahead of time by the methods of its stages": {
         "jax._src.stages:Traced.lower": "",
         "jax._src.stages:Lowered.compile": "compiler_options",
@@ -170,8 +178,12 @@ def refined(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
 
 def merge(ctx: mlir.LoweringRuleContext, module: Any) -> Any:
     """Move the functions of `module` into the one being built, and return what was its `main`."""
-    outer = ctx.module_context
-    return outer.symbol_table[mlir.merge_mlir_modules(outer.module, "reductions", module, outer.symbol_table)]
+    return merge_into(ctx.module_context.module, module, ctx.module_context.symbol_table)
+
+
+def merge_into(host: Any, module: Any, symbols: Any = None) -> Any:
+    symbols = symbols or ir.SymbolTable(host.operation)
+    return symbols[mlir.merge_mlir_modules(host, "reductions", module, symbols)]
 
 
 def call(ctx: mlir.LoweringRuleContext, function: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -203,6 +215,37 @@ def tile_assignment(layout: Any) -> Any:
     proto.tile_assignment_devices = layout.ravel().tolist()
     proto.replicate_on_last_tile_dim = True
     return proto
+
+
+# Running. A `program` is what `wrap_execute` gives its wrapper.
+
+
+def describe(program: Any) -> tuple[str, Any, bool]:
+    """The name of the function, its executable, and whether a call does more than return results."""
+    effects = program.ordered_effects, program.has_unordered_effects, program.has_host_callbacks, program.mut
+    return _function(program.name.removeprefix("jit(").removesuffix(")")), program.xla_executable, any(effects)
+
+
+def _function(name: str) -> str:
+    return "pmap" if name == "_fun" else name  # which does not pass on the name of the user's function
+
+
+def buffers(program: Any, arguments: Sequence[Any]) -> list[Any]:
+    """The arrays that the executable of a program with no effects takes."""
+    return list(program.in_handler([x for index, x in enumerate(arguments) if index in program.kept_var_idx]))
+
+
+def donated(module: Any) -> frozenset[int]:
+    """Which of those arrays the executable of `module` may write over."""
+    main = ir.SymbolTable(module.operation)["main"]
+    marks: Any = main.attributes["arg_attrs"] if "arg_attrs" in main.attributes else ()  # noqa: SIM401
+    return frozenset(i for i, each in enumerate(marks) if "tf.aliasing_output" in each or "jax.buffer_donor" in each)
+
+
+def execute(executable: Any, arrays: Sequence[Any]) -> list[Any]:
+    """Every device's part of every result, once they are ready."""
+    results = executable.execute_sharded(arrays).disassemble_into_single_device_arrays()
+    return [part.block_until_ready() for parts in results for part in parts]
 
 
 # The steps of JAX's that we wrap. Each wrapper is given the step itself, and calls it for whatever is not ours.
@@ -245,6 +288,16 @@ def wrap_compile(wrapper: Callable[[Callable[[Any], Any], Any, str, int], Any]) 
         return wrapper(lambda module: plain(**given | {"computation": module}), given["computation"], *place)
 
     compiler.compile_or_get_cached = wrapped
+
+
+def wrap_execute(wrapper: Callable[[Callable[[], Any], Any, Sequence[Any]], Any]) -> None:
+    """`wrapper(run, program, arguments)` makes each call of an executable. JAX's fast path would pass it by."""
+    programs = _find("jax._src.interpreters.pxla:ExecuteReplicated")
+    plain = programs.__call__
+    programs.__call__ = lambda self, *arguments: wrapper(functools.partial(plain, self, *arguments), self, arguments)
+    _find("jax._src.interpreters.pxla:MeshExecutable").create_cpp_call = lambda *_, **__: None
+    pjit: Any = importlib.import_module("jax._src.pjit")
+    pjit._get_fastpath_data = lambda *_, **__: None
 
 
 def wrap_serialize(needs: Callable[[bytes], list[Any]]) -> None:

@@ -20,6 +20,7 @@ from jaxlib.mlir import ir
 
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module
+from hloreduce.placement import Target
 from hloreduce.runtime import mode
 from hloreduce.runtime.arrays import BACKENDS
 from hloreduce.runtime.jax import embed, hook, internals, reading, rewriting
@@ -107,6 +108,8 @@ def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, 
         return rule(ctx, *arguments, **given)
 
     target = rewriting.target_at(ctx, backend if host is None else host.backend, exact)
+    if hook.on_rewrite and mode.current().enabled and target == Target(exact=mode.current().exact):
+        return rule(ctx, *arguments, **given)  # `enable` will do the same, and `--report` can then compare the two
     key = target, given["jaxpr"], internals.site(ctx)
     if key not in internals.memo(ctx):
         host = Host(ir.Module.create(), target.backend, exact)

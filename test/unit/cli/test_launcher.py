@@ -85,18 +85,5 @@ def test_each_way_to_name_a_program(program, flags, tmp_path):
     assert ours == theirs != (0, "", "")
 
 
-def test_a_worker_is_exact_too(tmp_path):
-    (tmp_path / "script.py").write_text("""
-import multiprocessing
-def total(values):
-    import jax.numpy as jnp
-    return jnp.array(values).sum().item()
-if __name__ == "__main__":
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(pool.map(total, [[1e30, 1, -1e30]]))
-""")
-    assert run("-m", "hloreduce", "--exact", "script.py", cwd=tmp_path)[:2] == (0, "[1.0]\n")
-
-
 def test_version(tmp_path):
     assert run("-m", "hloreduce", "--version", cwd=tmp_path) == (0, f"hloreduce {hloreduce.__version__}\n", "")

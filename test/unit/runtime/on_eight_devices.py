@@ -306,3 +306,61 @@ def test_one_value_has_one_set_of_bits_on_shards(spec):
     assert not np.min([*lows[:2], lows[2].T], 2).any()
     assert_close(np.sum(shares, 1), np.ones(8))
     assert all(result.sharding.is_equivalent_to(x.sharding, 2) for result in (*lows[:2], shares))
+
+
+def kernels_in(function, *arrays):
+    return function.lower(*arrays).compile().as_text().count('custom_call_target="hloreduce_')
+
+
+def on_blocks(function, axes=("a", "b")):
+    return jax.shard_map(function, mesh=MESH, in_specs=P(*axes), out_specs=P(*axes), axis_names=set(axes))
+
+
+def test_enable_gives_kernels_to_the_body_of_pmap():
+    def chain(x):
+        total = jax.lax.fori_loop(0, 3, lambda _, total: (x * total).var() + jax.lax.psum(x.sum(), "i"), x[0])
+        return total, x.cumsum() + jax.lax.axis_index("i")
+
+    function, x = jax.pmap(chain, "i"), np.tile(X, 64)
+    expected = function(x)
+    with hloreduce.enable():
+        assert kernels_in(function, x) >= 2
+        for result, plain in zip(function(x), expected, strict=True):
+            assert_close(result, plain)
+            assert result.sharding == plain.sharding
+
+
+def test_enable_gives_kernels_to_each_shard_map_over_the_whole_mesh():
+    rows = jax.jit(lambda x: x.var(1, keepdims=True))  # one function, in the module, for all that call it
+    nested = on_blocks(jax.shard_map(rows, in_specs=P(None, "b"), out_specs=P(None, "b"), axis_names={"b"}), ["a"])
+
+    def function(x):
+        return on_blocks(rows)(x), nested(x), jax.grad(lambda x: on_blocks(rows)(x)[0, 0])(x)
+
+    expected = jax.jit(function)(x := shard(X, "a", "b"))
+    with hloreduce.enable():
+        assert kernels_in(jax.jit(nested), x) == 1 < kernels_in(jax.jit(function), x)
+        for result, plain in zip(jax.jit(function)(x), expected, strict=True):
+            np.testing.assert_allclose(result, plain, rtol=1e-4, atol=1e-8)
+
+
+def test_enable_gathers_nothing_for_what_lies_round_a_body():
+    def function(x):
+        gaps = on_blocks(lambda y: y - y.min(1, keepdims=True))(x * 3.3)
+        return gaps, gaps.sum(0), on_blocks(lambda y: y.max(1), ["a"])(x)
+
+    with hloreduce.enable(), pytest.warns(UserWarning, match="part of a program goes to XLA"):
+        gaps, sums, largest = run(function, shard(X, "a", "b"), most=256)
+    assert not np.reshape(gaps, (8, 4, 256)).min(2).any()  # the kernel and XLA have read the same products
+    assert_close(sums, np.sum(gaps, 0))
+    assert_close(largest, X.max(1))
+
+
+def test_the_sums_of_a_body_are_exact_and_those_round_it_are_refused():
+    x = np.float32([[1e30, 1, -1e30]] * 6 + [[2.0**100, 0, 0], [-(2.0**100), 0, 0]])[[6, 0, 1, 2, 3, 4, 5, 7]]
+    with hloreduce.enable(exact=True):
+        assert np.asarray(jax.pmap(lambda x: jax.lax.psum(x.sum(), "i"), "i")(x)).tolist() == [6] * 8
+        whole = on_blocks(lambda x: x.sum(1, keepdims=True))
+        for function in lambda x: whole(x).sum(), on_blocks(lambda x: x.sum(1), ["a"]):
+            with pytest.raises(hloreduce.Error, match="cannot be made exact: it is for several devices"):
+                jax.jit(function)(shard(X, "a", "b"))
