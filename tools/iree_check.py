@@ -1,9 +1,9 @@
-"""Hand the output of the `upgrade` and `xla` pipelines to jaxlib and to IREE, and check what IREE computes.
+"""Hand the output of the pipelines for other compilers to jaxlib and to IREE, and check what IREE computes.
 
     python tools/iree_check.py
 
-It needs the `benchmark` extra. Each result of `xla` must be the reference interpreter's. The output of `upgrade` need
-only compile and run: the last column shows what it gives without hloreduce's promises.
+It needs the `benchmark` extra. Each result of `xla` and of `portable` must be the reference interpreter's. The output
+of `upgrade` need only compile and run: the last column shows what it gives without hloreduce's promises.
 """
 
 import sys
@@ -18,6 +18,8 @@ from jax import lax
 from jax.interpreters import mlir
 
 import hloreduce
+
+PIPELINES = "xla", "portable", "upgrade"
 
 
 def as_written(body, init, axes):
@@ -50,6 +52,7 @@ def cases():
         "init of 10": (as_written(lax.add, 10, [0]), np.ones(8193, np.float32)),
         "max with a NaN": (jnp.max, with_nan),
         "min of zeros": (jnp.min, zeros),
+        "product": (jnp.prod, np.repeat(np.float32([2, 0.5]), 2000)),
         "argmax": (lambda x: jnp.argmax(x % 7, 2), counting),
         "order kept": (as_written(last_nonzero, 0, [0, 2]), counting % 20),
         "left fold": (as_written(lax.sub, 5, [1, 2]), counting),
@@ -74,14 +77,14 @@ def same(a, b):
 def main():
     warnings.filterwarnings("ignore", ".*not associative")
     failures = 0
-    print(f"{'case':16} {'expected':>12} {'after xla':>18} {'after upgrade':>18}")
+    print(f"{'case':16} {'expected':>12}", *(f"{'after ' + pipeline:>18}" for pipeline in PIPELINES))
     for name, (function, x) in cases().items():
         module = hloreduce.parse(jax.jit(function).lower(x).as_text())
         expected = np.asarray(hloreduce.compile(module, backend="reference")(x))
-        results = [run_in_iree(str(hloreduce.run_passes(module, pipeline)), x) for pipeline in ("xla", "upgrade")]
+        results = [run_in_iree(str(hloreduce.run_passes(module, pipeline)), x) for pipeline in PIPELINES]
         cells = [f"{result.flat[-1]:12.9g} {'right' if same(result, expected) else 'wrong'}" for result in results]
         print(f"{name:16} {expected.flat[-1]:12.9g}", *cells, flush=True)
-        failures += not same(results[0], expected)
+        failures += sum(not same(result, expected) for result in results[:-1])
     return int(failures > 0)
 
 

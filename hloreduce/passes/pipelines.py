@@ -13,6 +13,7 @@ from hloreduce.passes.encode import ENCODINGS, encoding_pass
 from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.passes.form.argmax import form_argmax
 from hloreduce.passes.form.check_reductions import check_reductions
+from hloreduce.passes.form.clip_scatters import clip_scatters
 from hloreduce.passes.form.exact_exports import restore_exports
 from hloreduce.passes.form.exact_spellings import respell_sums
 from hloreduce.passes.form.exact_sums import exact_sums
@@ -37,6 +38,7 @@ from hloreduce.passes.prepare.lower_quantized import lower_quantized
 from hloreduce.passes.prepare.simplify import simplify
 from hloreduce.passes.shard.pairs import pair_reduces
 from hloreduce.passes.to_xla.lower import lower_to_xla
+from hloreduce.passes.to_xla.portable import lower_to_portable
 
 Transform: TypeAlias = Callable[[Module], Module]
 
@@ -70,6 +72,7 @@ PASSES = {
     "cse": Pass(cse, "share equal ops and drop unused ones, with nothing folded"),
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
+    "clip-scatters": Pass(clip_scatters, "have XLA update the part of a scatter's window that lies inside the operand"),
     "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
@@ -91,6 +94,9 @@ PASSES = {
     "one-pass": Pass(_one_pass, "take a mean and a variance in one reading of an input that the cache cannot hold"),
     **{name: Pass(encoding_pass(rule), description) for name, (rule, description) in ENCODINGS.items()},
     "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
+    "lower-to-portable": Pass(
+        lower_to_portable, "the same for other compilers, without the guards against XLA's faults"
+    ),
     "pair-reduces": Pass(pair_reduces, "spell each reduce so that XLA can split it over CPU devices"),
     "check-reductions": Pass(check_reductions, "warn of what makes a reduce differ between compilers"),
 }
@@ -143,6 +149,10 @@ PIPELINES = {
     "upgrade": Pipeline((), "today's StableHLO, which is what the parser makes of every era; nothing else changes"),
     "xla": Pipeline(
         (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
+    ),
+    "portable": Pipeline(
+        (*_FRONT, "form-argmax", "form-reductions", "fuse-reductions", "lower-to-portable", "canonicalize"),
+        "the same without the guards against XLA's faults, and faster on other compilers",
     ),
     "fused": Pipeline(_FUSED, "fused reductions in the normal form, as placement finds them"),
     "sharded": Pipeline(_SHARDED, "the same, for several devices"),

@@ -65,5 +65,7 @@ class Target:
         names = [each for each in pipeline(name, exact=self.exact) if each not in dropped]
         if self.jax_program:
             names.insert(names.index("inline") + 1, "simplify")
+        else:
+            names.insert(names.index("prepare-scatters") + 1, "clip-scatters")
         rules = [place for place, each in enumerate(names) if each.startswith("leave-")] or [len(names)]
         return tuple(names[: rules[0]]), tuple(names[rules[-1] + 1 :])

@@ -7,7 +7,7 @@ import hloreduce
 
 
 def module_of(function, *arrays):
-    return hloreduce.parse(jax.jit(function).lower(*arrays).as_text())
+    return hloreduce.parse(jax.jit(function, keep_unused=True).lower(*arrays).as_text())
 
 
 def everywhere(function, *arrays):

@@ -57,7 +57,7 @@ def _jitted(case: Case) -> Any:
     return jax.jit(lambda x: case.evaluate(jax.numpy, x, jax.nn.logsumexp))
 
 
-def _program_text(case: Case) -> str:
+def program_text(case: Case) -> str:
     import jax
 
     with jax.enable_x64(case.input.dtype.itemsize == 8):
@@ -88,7 +88,7 @@ class Hloreduce(Jax):
     def function(self, case: Case) -> Function:
         import hloreduce
 
-        executable = hloreduce.compile(hloreduce.parse(_program_text(case)), device=self.device)
+        executable = hloreduce.compile(hloreduce.parse(program_text(case)), device=self.device)
         return lambda x: executable(x).block_until_ready()
 
     @staticmethod
@@ -99,7 +99,7 @@ class Hloreduce(Jax):
         from hloreduce.codegen import cpu
         from hloreduce.ir.reduction import REDUCTION, Reduction
 
-        module = hloreduce.run_passes(hloreduce.parse(_program_text(case)), passes.pipeline("tuned"))
+        module = hloreduce.run_passes(hloreduce.parse(program_text(case)), passes.pipeline("tuned"))
         reductions = [Reduction.of(op) for op in module.walk() if op.name == REDUCTION]
         with_kernel = [each for each in reductions if cpu.refusal(each, cpu.Cpu.host()) is None]
         return [timing.seconds_of(functools.partial(cpu.compile_kernel, each, cpu.Cpu.host())) for each in with_kernel]
@@ -232,9 +232,10 @@ class Iree(Engine):
         return self.runtime.asdevicearray(self.config.device, x)
 
     def function(self, case: Case) -> Function:
-        from iree.compiler import compile_str, version
+        return self.compile(program_text(case))
 
-        text = _program_text(case)
+    def compile(self, text: str) -> Function:
+        from iree.compiler import compile_str, version
 
         def write(stream: Any) -> None:
             stream.write(compile_str(text, target_backends=["llvm-cpu"], input_type="stablehlo", extra_args=self.FLAGS))

@@ -18,15 +18,21 @@ _LENGTHS = {8: range(13, 257), 16: range(13, 128)}
 
 
 def packed_index(part: Part, stage: Stage, reduction: Reduction) -> Encoding | None:
+    strides = (View.of(op).strides[axis] for op in stage.map.ops if op.name == LOAD for axis in reduction.dimensions)
+    pays = reduction.length in _LENGTHS.get(stage.identity[0].type.element.bits, ()) and 1 in strides
+    return index_in_word(part, stage, reduction) if pays else None
+
+
+def index_in_word(part: Part, stage: Stage, reduction: Reduction) -> Encoding | None:
+    """The value in the upper half of a word of twice its width, and the index in the lower, wherever that holds it."""
     elements = [value.element for value in stage.map.returns]
     if len(elements) != 2 or not all(each.kind in Kind.INTEGER and each in KERNEL_TYPES for each in elements):
         return None
     (element, counter), index = elements, stage.map.producers().get(stage.map.returns[1])
-    if reduction.length not in _LENGTHS.get(element.bits, ()) or index is None or index.name != INDEX:
+    if element.bits > 32 or index is None or index.name != INDEX:
         return None
     view, bits = View.of(index), element.bits
-    strides = (View.of(op).strides[axis] for op in stage.map.ops if op.name == LOAD for axis in reduction.dimensions)
-    if 1 not in strides or view.last(reduction.sizes) > min(counter.bounds[1], (1 << bits) - 1):
+    if view.last(reduction.sizes) > min(counter.bounds[1], (1 << bits) - 1):
         return None
     for largest in (True, False):
         model = first_extremum(element, counter, largest=largest)

@@ -15,6 +15,7 @@ from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.types import I1, I32, I64, UI32, UI64, Kind, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import Encoding, Monoid, first_extremum, simple_monoid
+from hloreduce.passes.form.around_nans import AroundNans
 from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.laws.analysis import assumed_laws
 from hloreduce.passes.laws.extremum import Extremum, rising_index
@@ -126,31 +127,18 @@ class _Maker:
         return _Piece(part.positions, map_, held.monoid.combine, finish, held.monoid.identity, Order.ANY)
 
     def around_nans(self, rule: NanRule) -> _Piece:
-        """A run without its NaNs is associative. One that restarts also says whether it has had a NaN."""
-        whole = Part(tuple(range(len(self.reducer.inits))), self.reducer.combine)
-        (lifted, nothing), count = _lift(whole.combine), len(whole.positions)
-
-        def point(b: Builder, values: Sequence[Value]) -> list[Value]:
-            key = values[rule.position]
-            return [
-                *values,
-                *([b.constant(True, I1), b.compare("NE", key, key)] if rule.restarts else [b.compare("EQ", key, key)]),
-            ]
-
-        def restarting(b: Builder, *arguments: Value) -> list[Value]:
-            (*left, left_had), (*right, right_had) = arguments[: count + 2], arguments[count + 2 :]
-            pairs = zip(right, b.inline(lifted, left + right), strict=True)
-            return [*(b.select(right_had, *pair) for pair in pairs), b.apply("or", left_had, right_had)]
-
-        identity = (*nothing, nothing[-1]) if rule.restarts else nothing
-        combine = build_region([each.type for each in identity] * 2, restarting) if rule.restarts else lifted
+        held, positions = AroundNans(self.reducer.combine, rule), range(len(self.reducer.inits))
 
         def finish(b: Builder, state: Sequence[Value]) -> Sequence[Value]:
-            inits = [self.reducer.init(b, i, len(self.box.sizes)) for i in whole.positions]
-            return b.inline(combine, [*inits, *[b.constant(True, I1)] * (len(identity) - count), *state])[:count]
+            return held.fold(b, [self.reducer.init(b, i, len(self.box.sizes)) for i in positions], state)
 
         return _Piece(
-            whole.positions, lambda b: point(b, self.loads(b, whole.positions)), combine, finish, identity, Order.KEPT
+            positions,
+            lambda b: held.point(b, self.loads(b, positions)),
+            held.combine,
+            finish,
+            held.identity,
+            Order.KEPT,
         )
 
     def fold(self) -> _Piece:

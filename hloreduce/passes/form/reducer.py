@@ -23,6 +23,8 @@ from hloreduce.passes.laws.order_types import only_selects
 from hloreduce.passes.prepare.canonicalize import simplify
 from hloreduce.passes.prepare.retype import Retyping
 
+_SPREADERS = "stablehlo.broadcast_in_dim", "stablehlo.reshape", "stablehlo.transpose"
+
 
 @dataclass(frozen=True)
 class Reducer:
@@ -124,14 +126,11 @@ class Reducer:
 
 def repeated(rewriter: Rewriter, value: Value) -> Value | None:
     """The scalar that fills `value`, if it is known to be one."""
-    while value.tensor.size > 1:
-        op = rewriter.producer(value)
-        if op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
-            return rewriter.literal(Dense.of(op.attributes["value"].elements.reshape(()), value.element))
-        if op is None or op.name not in ("stablehlo.broadcast_in_dim", "stablehlo.reshape", "stablehlo.transpose"):
-            return None
+    while (op := rewriter.producer(value)) is not None and op.name in _SPREADERS:
         value = op.operands[0]
-    return rewriter.reshape(value, ())
+    if value.shape and op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        return rewriter.literal(Dense.of(op.attributes["value"].elements.reshape(()), value.element))
+    return rewriter.reshape(value, ()) if value.tensor.size == 1 else None
 
 
 def _with_own_constants(body: Region, rewriter: Rewriter) -> Region:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +14,14 @@ from hloreduce.passes.laws.order_types import OrderTypes, same
 
 @dataclass(frozen=True)
 class NanRule:
-    """What a body gives where either state has a NaN at `position`.
+    """Where either state has a NaN at `position`, the body gives its right operand if `right_wins`, or else its left.
 
-    One that `restarts` gives its right operand, so that a fold forgets all before a NaN. Any other gives its left
-    operand, so that a fold passes over a NaN.
+    If the NaN `sticks`, that position is NaN whichever operand wins, as with `maximum`.
     """
 
     position: int
-    restarts: bool
+    right_wins: bool
+    sticks: bool
 
 
 def nan_rule(combine: Region) -> NanRule | None:
@@ -33,7 +34,9 @@ def nan_rule(combine: Region) -> NanRule | None:
     for position in (i for i, value in enumerate(combine.returns) if value.element.kind is Kind.FLOAT):
         has_nan = np.isnan(left[position]) | np.isnan(right[position])
         numbers = OrderTypes(combine, tuple(each[~np.isnan(cases.states[position])] for each in cases.states))
-        for restarts, winner in (True, right), (False, left):
+        for right_wins, sticks in itertools.product((True, False), (False, True)):
+            winner = list(right if right_wins else left)
+            winner[position] = np.full_like(winner[position], np.nan) if sticks else winner[position]
             if same(actual, winner)[has_nan].all() and numbers.is_associative():
-                return NanRule(position, restarts)
+                return NanRule(position, right_wins, sticks)
     return None

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region, clone_region, copy_region
@@ -35,14 +36,18 @@ from hloreduce.passes.to_xla.walks import lower_segments, lower_selection, lower
 _BLOCK = 64
 _MOST_UNROLLED = 32
 
+#: Given a stage and what is carried into it, gives its states in any shape, or None.
+Shortcut: TypeAlias = Callable[[Builder, Reduction, Stage, Sequence[Value]], Sequence[Value] | None]
+
 
 def lower_to_xla(module: Module) -> Module:
-    def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        if op.name == PROGRAM:
-            return builder.inline(op.regions[0], op.operands)
-        return lower_form(builder, form_of(op)) if op.name in FORMS else keep_promises(op, builder)
+    return rewrite(module, lower_op)
 
-    return rewrite(module, rule)
+
+def lower_op(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+    if op.name == PROGRAM:
+        return builder.inline(op.regions[0], op.operands)
+    return lower_form(builder, form_of(op)) if op.name in FORMS else keep_promises(op, builder)
 
 
 def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Sequence[Value]:
@@ -53,10 +58,13 @@ def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Seq
     return lower_segments(builder, form) if isinstance(form, Segments) else lower_selection(builder, form)
 
 
-def lower_reduction(builder: Builder, reduction: Reduction, plain_on: str | None = None) -> tuple[Value, ...]:
+def lower_reduction(
+    builder: Builder, reduction: Reduction, plain_on: str | None = None, *, shortcut: Shortcut | None = None
+) -> tuple[Value, ...]:
     """Append StableHLO that computes `reduction`, and return its results.
 
     It keeps our promises on any compiler or, if `plain_on` names a platform, has only the guards that XLA needs there.
+    A `shortcut` is asked first for the states of each stage, and its output is not meant for XLA.
     """
     sizes, kept = reduction.sizes, reduction.kept
     if not math.prod(sizes[axis] for axis in kept):
@@ -67,11 +75,13 @@ def lower_reduction(builder: Builder, reduction: Reduction, plain_on: str | None
     for stage, keyed in zip(reduction.stages, encode(reduction, order_key).stages, strict=True):
         is_plain = plain_on is not None and not reduction.sweep and needs_no_guard(plain_on, reduction, stage)
         stage = with_inits_inside(reduction, stage) if is_plain else keyed
-        if reduction.sweep:
+        if shortcut and (found := shortcut(builder, reduction, stage, carried)):
+            state: Sequence[Value] = [builder.reshape(value, finish_box) for value in found]
+        elif reduction.sweep:
             state = sweep_states(builder, reduction, stage)
         elif not reduction.length:
             state = [builder.broadcast(builder.literal(each), finish_box) for each in stage.identity]
-        elif reduction.length <= _MOST_UNROLLED and (stage.order is Order.FOLD or _has_windows(stage, sizes)):
+        elif reduction.length <= _MOST_UNROLLED and (stage.order is Order.FOLD or has_windows(stage, sizes)):
             state = _unroll(builder, reduction, stage, carried, finish_box)
         else:
             spread = [builder.broadcast(builder.reshape(value, kept_shape), sizes, kept) for value in carried]
@@ -79,7 +89,7 @@ def lower_reduction(builder: Builder, reduction: Reduction, plain_on: str | None
             state = (_reduce_parts if is_plain else _combine_all)(builder, stage, points, reduction.dimensions)
             state = [builder.reshape(value, finish_box) for value in state]
         # The named kinds finish in f64, and their quotients must be right to the last bit.
-        hides = plain_on is None or any(op.result.element == F64 for op in stage.finish.ops)
+        hides = not shortcut and (plain_on is None or any(op.result.element == F64 for op in stage.finish.ops))
         carried = vectorize(builder, stage.finish, [*state, *carried], finish_box, hide_divisors=hides)
     if reduction.emit is not None:
         spread = [builder.broadcast(builder.reshape(value, kept_shape), sizes, kept) for value in carried]
@@ -103,7 +113,7 @@ def guarded(combine: Region) -> Region:
     return build_region([value.type for value in combine.arguments], body)
 
 
-def _has_windows(stage: Stage, sizes: Sequence[int]) -> bool:
+def has_windows(stage: Stage, sizes: Sequence[int]) -> bool:
     return any(op.name == LOAD and interleaves(View.of(op), sizes) for op in stage.map.ops)
 
 
@@ -145,7 +155,7 @@ def _reduce_parts(builder: Builder, stage: Stage, points: Sequence[Value], axes:
     state: dict[int, Value] = {}
     for part in stage.parts:
         identity, values = [stage.identity[i] for i in part.positions], [points[i] for i in part.positions]
-        results = _reduce_once(builder, part.combine, identity, values, axes)
+        results = reduce_once(builder, part.combine, identity, values, axes)
         state.update(zip(part.positions, results, strict=True))
     return [state[i] for i in range(len(points))]
 
@@ -161,7 +171,7 @@ def _reduce(
     """`stablehlo.reduce` from the identity, which may count any number of times; in blocks if `combine` rounds."""
     inexact = any(value.element.kind in Kind.FLOAT | Kind.COMPLEX for value in values)
     most = _BLOCK if inexact and not only_selects(combine) else values[0].tensor.size
-    return _in_levels(builder, identity, values, axes, most, partial(_reduce_once, builder, guarded(combine), identity))
+    return _in_levels(builder, identity, values, axes, most, partial(reduce_once, builder, guarded(combine), identity))
 
 
 def _multiply(
@@ -172,12 +182,12 @@ def _multiply(
     body = join_parts([monoid.combine for monoid in plain])
 
     def level(values: Sequence[Value], axes: Sequence[int]) -> Sequence[Value]:
-        return _reduce_once(builder, body, whole.identity, normalized(builder, whole, values), axes)
+        return reduce_once(builder, body, whole.identity, normalized(builder, whole, values), axes)
 
     return normalized(builder, whole, _in_levels(builder, whole.identity, values, axes, LONGEST_PLAIN_RUN, level))
 
 
-def _reduce_once(
+def reduce_once(
     builder: Builder, combine: Region, identity: Sequence[Dense], values: Sequence[Value], axes: Sequence[int]
 ) -> Sequence[Value]:
     left = tuple(size for axis, size in enumerate(values[0].shape) if axis not in axes)

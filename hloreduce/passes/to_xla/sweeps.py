@@ -38,7 +38,7 @@ def sweep_states(builder: Builder, reduction: Reduction, stage: Stage) -> Sequen
             whole = Monoid(part.combine, tuple(identity))
             monoids = [whole] if _is_simple(part.combine, reduction.length) else plain_monoids(part.combine)
             if isinstance(reduction.sweep, Scan) and monoids:
-                own = _Blocks(builder, whole, monoids, reduction.sweep).scan(own)
+                own = Blocks(builder, whole, monoids, reduction.sweep, SHORT_WINDOW).scan(own)
             else:
                 own = _pad(builder, own, identity, slides)
                 for number in reversed(range(len(slides))):  # innermost first keeps a window in row-major order
@@ -66,7 +66,7 @@ def _pad(builder: Builder, points: Sequence[Value], identity: Sequence[Dense], s
 
 
 @dataclass(frozen=True)
-class _Blocks:
+class Blocks:
     """A scan of a commutative monoid, in linear time: short folds over the points, then over their totals, and so on.
 
     A point's state is `... + (second + first)`, with one term from each level. The last state of a block is then the
@@ -78,6 +78,7 @@ class _Blocks:
     whole: Monoid
     plain: Sequence[Monoid]
     sweep: Scan
+    run: int  # the points in a short fold
 
     def scan(self, points: Sequence[Value]) -> Sequence[Value]:
         return self._turned(*self._terms(self._turned(points), is_first=True))
@@ -91,13 +92,13 @@ class _Blocks:
         """The terms of each point, which leave out the point itself. On the first level: their sum, with the point."""
         b, axis, shape = self.b, self.sweep.axis, points[0].shape
         before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
-        count = -(-size // SHORT_WINDOW)
+        count = -(-size // self.run)
         if count == 1:
             local = self._fold(points, axis)
             return [local if is_first else self._pad(local, axis, 1, -1)]
-        padded, blocks = self._pad(points, axis, 0, -size % SHORT_WINDOW), (*before, count, SHORT_WINDOW, *after)
+        padded, blocks = self._pad(points, axis, 0, -size % self.run), (*before, count, self.run, *after)
         local = self._fold([b.reshape(x, blocks) for x in padded], axis + 1)
-        last = [slice_axis(b, x, axis + 1, range(SHORT_WINDOW - 1, SHORT_WINDOW)) for x in local]
+        last = [slice_axis(b, x, axis + 1, range(self.run - 1, self.run)) for x in local]
         others = [each for each in range(len(blocks)) if each != axis + 1]
         terms = [local if is_first else self._pad(local, axis + 1, 1, -1)]
         for upper in self._terms([b.reshape(x, (*before, count, *after)) for x in last], is_first=False):

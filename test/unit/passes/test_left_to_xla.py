@@ -115,12 +115,14 @@ BODIES = {
     "passes over": chooser(lambda a, b: ~(b[0] > a[0])),
     "breaks ties": chooser(lambda a, b: (a[0] < b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))),
     "sticks": lambda a, b: (jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])),
+    "sticks to the left": lambda a, b: (jnp.minimum(a[0], b[0]), jnp.where(b[0] < a[0], b[1], a[1])),
+    "has no rule": lambda a, b: (a[0] - b[0] - 3, jnp.maximum(a[1], b[1])),
 }
 
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("name", BODIES)
-def test_a_running_choice_that_nan_breaks_is_the_fold_in_linear_time(name, reverse):
+def test_a_running_choice_that_is_not_associative_is_the_fold_in_linear_time(name, reverse):
     x = RNG.integers(-9, 9, (4, 100)).astype("f4")
     x[1, 0] = x[2, -1] = x[3, 20:22] = x[3, 70] = np.nan
 
@@ -134,7 +136,7 @@ def test_a_running_choice_that_nan_breaks_is_the_fold_in_linear_time(name, rever
     with warnings.catch_warnings(action="ignore"):
         formed = hloreduce.run_passes(module_of(running, x), "fused")
     sweeps = [Reduction.of(op).sweep for op in formed.walk() if op.name == REDUCTION]
-    assert all(sweeps) or (name, reverse) == ("sticks", True)
+    assert all(sweeps) or (reverse and name == "has no rule")
 
 
 @pytest.mark.parametrize("backend", BACKENDS[:2])
@@ -153,3 +155,12 @@ def test_the_tangent_of_max_pooling_is_quiet(width):
     x, t = RNG.standard_normal((2, 500), "f4")
     with warnings.catch_warnings(action="error"):
         assert_same(hloreduce.jit(tangent)(x, t), jax.jit(tangent)(x, t))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_jax_program_drops_a_window_that_does_not_fit(exact):
+    def add(x, starts, v):
+        return lax.scatter_add(x, starts, v, lax.ScatterDimensionNumbers((1,), (), (0,)), mode="drop")
+
+    arrays = np.zeros(4, "f4"), np.int32([[0], [3]]), np.ones((2, 2), "f4")
+    assert hloreduce.jit(add, exact=exact)(*arrays).tolist() == [1, 1, 0, 0]

@@ -55,10 +55,8 @@ SUMS = {
 @pytest.mark.parametrize("backend", ["tuned", "xla", "reference"])
 def test_other_spellings_of_a_sum(name, backend):
     module = hloreduce.parse(jax.jit(SUMS[name]).lower(X).as_text())
-    if (name, backend) == ("overlapping windows", "reference"):  # which keeps the part of a window that fits
-        assert hloreduce.compile(module, backend=backend, exact=True)(X) == 3
-    else:
-        assert hloreduce.compile(module, backend=backend, exact=True)(X) == 1
+    expected = 3 if name == "overlapping windows" else 1  # a file keeps the part of a window that fits
+    assert hloreduce.compile(module, backend=backend, exact=True)(X) == expected
 
 
 @pytest.mark.parametrize("reverse", [False, True])
