@@ -43,6 +43,7 @@ class Location:
 
 def format_diagnostic(severity: str, message: str, location: Location | None, *, excerpt: bool = True) -> str:
     """`file:line:col: severity: message`, then the source line and a caret."""
+    message = message.encode(errors="backslashreplace").decode()  # a symbol may hold bytes that are not UTF-8
     if location is None:
         return f"{severity}: {message}"
     shown = location.excerpt() if excerpt else ""

@@ -76,6 +76,9 @@ def test_an_empty_name(tool):
 def test_a_number_that_jaxlib_cannot_hold(tool):
     op = "%y = stablehlo.convolution(%x, %x) dim_numbers = [b, 0, f]x[2000000000, i, o]->[b, 0, f], window = {}"
     text = IDENTITY.replace("return", f"{op} : (tensor<3xi8>, tensor<3xi8>) -> tensor<3xi8> return")
+    assert "error: the kernel of a convolution must name each of i, o and its spatial axes" in tool(text=text)[2]
+    op = "%y = stablehlo.dynamic_conv(%x, %x, %x) dim_numbers = [b, 0, f]x[2000000000, i, o]->[b, 0, f], window = {}"
+    text = IDENTITY.replace("return", f"{op} : (tensor<3xi8>, tensor<3xi8>, tensor<3xi8>) -> tensor<3xi8> return")
     assert "error: this axis of a convolution is past the limit of 32" in tool(text=text)[2]
 
 
@@ -115,9 +118,15 @@ def test_two_dashes_are_no_value(flag, tool, capsys):
         assert "a value cannot be '--'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("name", "shown"), [(r"\FF\FE", "?FF?FE"), (r"\C3\A9", "\u00e9"), (r"\\FF", r"\FF")])
-def test_jaxlib_quotes_a_name_of_any_bytes(name, shown, tool):
+@pytest.mark.parametrize(("name", "shown"), [(r"\FF\FE", r"\udcff\udcfe"), (r"\C3\A9", "\u00e9"), (r"\\FF", r"\FF")])
+def test_a_message_quotes_a_name_of_any_bytes(name, shown, tool):
     ops = f"""%y = stablehlo.reverse %x, dims = [0] : tensor<3xi8>
       %z = stablehlo.composite "my.op" %y {{decomposition = @"{name}"}} : (tensor<3xi8>) -> tensor<3xi8>"""
     status, _, err = tool("--input=3xi8=1", text=IDENTITY.replace("return", f"{ops} return"))
-    assert (status, f"'{shown}' does not reference a valid function" in err) == (1, True), err
+    assert (status, f"the module has no function '{shown}'" in err) == (1, True), err
+
+
+def test_jaxlib_survives_a_name_of_any_bytes(tool):
+    op = r'%y = sdy.sharding_constraint %x <@"\FF\FE", [{}]> : tensor<3xi8>'
+    status, _, err = tool("--input=3xi8=1", text=IDENTITY.replace("return", f"{op} return"))
+    assert (status, "?FF?FE" in err) == (1, True), err

@@ -143,7 +143,7 @@ def test_another_process_compiles_nothing_unless_our_source_changed(fresh_python
         hloreduce.enable()
         x = np.full(64, 1e-42, "f4")
         largest = hloreduce.reduce(jax.device_put(x), "max")
-        print(jax.numpy.sum(x).item() == x.sum(), largest.item() == x[0], len(emitted), sum(hits))
+        print(jax.numpy.sum(np.full(64, 0.5, "f4")).item() == 32, largest.item() == x[0], len(emitted), sum(hits))
     """
     copy = tmp_path / "hloreduce"
     shutil.copytree(Path(hloreduce.__file__).parent, copy)

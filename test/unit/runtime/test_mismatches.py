@@ -162,12 +162,12 @@ def test_a_boolean_total_is_one_of_booleans(kind, x, backend):
     ("flag", "x", "word"), [(jax.debug_nans, [INF, -INF], "nan"), (jax.debug_infs, [3e38] * 2, "inf")]
 )
 def test_the_search_for_a_nan_names_the_reduction_that_made_it(flag, x, word):
-    function = hloreduce.jit(lambda x: jnp.abs(hloreduce.reduce(x, "sum")))
+    function, array = hloreduce.jit(lambda x: jnp.abs(hloreduce.reduce(x, "sum"))), jnp.float32(x)
     with (
         flag(True),
         pytest.raises(FloatingPointError, match=rf"^invalid value \({word}\) encountered in hloreduce.reduce"),
     ):
-        function(np.float32(x))
+        function(array)
 
 
 # Quantized types

@@ -1,8 +1,9 @@
 """Compiled reductions agree with the reference, on shapes and values that hypothesis searches and shrinks."""
 
-import functools
+import itertools
 import math
 
+import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -39,12 +40,7 @@ def test_any_shape_agrees_with_the_reference(backend, layout, dtype, extreme):
     kinds = ["sum", *[extreme] * all(shape[axis] for axis in axes)]
     actual = hloreduce.jit(lambda x: [hloreduce.reduce(x, kind, axes) for kind in kinds], backend=backend)(x)
     for kind, result in zip(kinds, actual, strict=True):
-        assert_same(result, hloreduce.reduce(x, kind, axes, backend="reference"), kind)
-
-
-@functools.cache
-def extremes(axis):
-    return hloreduce.jit(lambda x: [hloreduce.reduce(x, kind, axis) for kind in EXTREMES])
+        assert_same(result, hloreduce.reduce(jnp.asarray(x), kind, axes, backend="reference"), kind)
 
 
 @pytest.mark.cpu
@@ -54,8 +50,8 @@ def extremes(axis):
 def test_extremes_of_any_floats_agree_with_the_reference(shape, axis, data):
     """With ties, both zeros, subnormals, infinities and NaN, at any place."""
     x = data.draw(arrays(np.float32, shape))
-    for kind, result in zip(EXTREMES, extremes(axis)(x), strict=True):
-        assert_same(result, hloreduce.reduce(x, kind, axis, backend="reference"), kind)
+    for kind, array in itertools.product(EXTREMES, (x, jnp.asarray(x))):
+        assert_same(hloreduce.reduce(array, kind, axis), hloreduce.reduce(array, kind, axis, backend="reference"), kind)
 
 
 @pytest.mark.cpu
