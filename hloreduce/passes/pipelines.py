@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -83,6 +84,7 @@ PASSES = {
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
     "form-selection": Pass(form_selection, "turn top_k, and a sort of which little is read, into hloreduce.selection"),
+    "form-all-selections": Pass(partial(form_selection, most_ranks=math.inf), "the same, however many ranks are read"),
     "form-sorts": Pass(form_sorts, "turn each sort by keys in total orders into hloreduce.sort"),
     "fuse-producers": Pass(fuse_producers, "have each reduction compute the elements that it reads"),
     "unroll-products": Pass(unroll_products, "have a reduction compute the thin matrix product that it reads"),

@@ -63,6 +63,8 @@ class Target:
         name = "gpu" if self.is_gpu else "sharded" if self.sharded else "xla" if self.backend == "xla" else "fused"
         dropped = FOR_CPU_KERNELS if self.refusal else ("block-products",) * self.alone
         names = [each for each in pipeline(name, exact=self.exact) if each not in dropped]
+        if self.alone and "form-selection" in names:  # what reads a whole sort may be a gather, which needs XLA
+            names[names.index("form-selection")] = "form-all-selections"
         if self.jax_program:
             names.insert(names.index("inline") + 1, "simplify")
         else:

@@ -8,9 +8,10 @@ from hloreduce.codegen import cpu
 from hloreduce.ir.forms import FORMS, form_of
 
 
-def fused(function, *arrays):
+def fused(function, *arrays, first=None):
+    """The pass `first` gets the module before the pipeline does."""
     text = jax.jit(function, keep_unused=True).lower(*arrays).as_text()
-    return hloreduce.run_passes(hloreduce.parse(text), "fused")
+    return hloreduce.run_passes(hloreduce.parse(text), ["inline", "canonicalize", first, "fused"] if first else "fused")
 
 
 def forms(module, kind):

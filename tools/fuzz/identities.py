@@ -99,6 +99,19 @@ def maximum_sorts_last(draw: Draw, y: Value, axes: Shape) -> Row:
 
 
 @_identity
+def order_is_that_of_numpy(draw: Draw, y: Value, axes: Shape) -> Row:
+    """By one key or two, in either direction."""
+    axis, tiny = axes[0], _tiny(y)
+    flushed = f"np.where(abs(r[0]) < {tiny}, 0, r[0]).astype('f8')"
+    ours, numpys = draw.pick(
+        (f"jnp.argsort({{0}}, {axis})", f"np.argsort({flushed}, {axis}, kind='stable')"),
+        (f"jnp.argsort({{0}}, {axis}, descending=True)", f"np.lexsort((-{flushed}, ~np.isnan({flushed})), {axis})"),
+        (f"jnp.lexsort(({{0}}, jnp.abs({{0}}) > 1), {axis})", f"np.lexsort(({flushed}, abs({flushed}) > 1), {axis})"),
+    )
+    return f"{{0}}, {ours}", (_stored(y),), f"r[1] == {numpys}"
+
+
+@_identity
 def argmax_finds_maximum(draw: Draw, y: Value, axes: Shape) -> Row:
     found = f"jnp.take_along_axis({{0}}, {{0}}.argmax({axes[0]}, keepdims=True), {axes[0]})"
     return f"{found}, {{1}}", (y, _reduced(draw, y, "max", axes[:1])), _same("r[0]", "r[1]", y)

@@ -157,7 +157,7 @@ def convert(draw: Draw, x: Value) -> Value | None:
 
 @_step(1)
 def sort(draw: Draw, x: Value) -> Value:
-    return like(x, f"jnp.sort({{0}}, {draw.axis(x)})")
+    return like(x, f"jnp.sort({{0}}, {draw.axis(x)}, descending={draw.chance(0.3)})")
 
 
 @_step(2)

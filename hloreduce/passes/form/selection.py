@@ -10,7 +10,8 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
-from hloreduce.ir.tensors import LEFT_TO_XLA
+from hloreduce.ir.sort import Sort
+from hloreduce.ir.tensors import LEFT_TO_XLA, slice_axis
 from hloreduce.ir.types import I32, KERNEL_TYPES, TensorType
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
@@ -21,17 +22,21 @@ from hloreduce.passes.prepare.canonicalize import canonicalize
 
 SORT, TOP_K = "stablehlo.sort", "chlo.top_k"
 
-# The first ranks are each compared with the others, and any other rank costs a search of the row.
-MOST_FIRST = 1024
-_MOST_RANKS = 256
+_MOST_FIRST, _FEW_FIRST, _PAIRS_PER_POINT = 1024, 64, 12
 _FIRST_PER_RANK = 16
+_FEW_RANKS = 6  # each costs a search of the row, and so many take as long as a whole sort
 
 
-def form_selection(module: Module) -> Module:
+def form_selection(module: Module, most_ranks: float = _FEW_RANKS) -> Module:
     if not any(op.name in (SORT, TOP_K) for op in module.walk()):
         return module
     module = rewrite(module, _top_k)
-    return canonicalize(map_bodies(module, _sorts))
+    return canonicalize(map_bodies(module, lambda body: _sorts(body, most_ranks)))
+
+
+def most_first(length: int) -> int:
+    """How many of the first ranks of a row are worth finding by comparing each with the others."""
+    return min(_MOST_FIRST, max(_FEW_FIRST, math.isqrt(_PAIRS_PER_POINT * length)))
 
 
 def suits_selection(op: Op) -> bool:
@@ -56,19 +61,23 @@ def _top_k(op: Op, builder: Rewriter) -> Sequence[Value] | None:
         value = View.row_major(sizes).load(b, x)
         return [directed_key(b, value, -1), value, View(0, (0, 1)).index(b, I32)]
 
-    return Selection(None, sizes, build_region((), map_, op.location), types).build(builder)
+    region = build_region((), map_, op.location)
+    if count <= most_first(sizes[1]):
+        return Selection(None, sizes, region, types).build(builder)
+    whole = Sort(sizes, 1, (1,), region, tuple(TensorType(x.shape, each.element) for each in types)).build(builder)
+    return [slice_axis(builder, value, x.tensor.rank - 1, range(count)) for value in whole]
 
 
-def _sorts(region: Region) -> Region:
+def _sorts(region: Region, most_ranks: float) -> Region:
     if not any(op.name == SORT for op in region.walk()):
         return region
-    ops = (replace(op, regions=tuple(_sorts(inner) for inner in op.regions)) for op in region.ops)
+    ops = (replace(op, regions=tuple(_sorts(inner, most_ranks) for inner in op.regions)) for op in region.ops)
     region = replace(region, ops=tuple(ops))
     for first in [op.results[0] for op in region.ops if op.name == SORT and suits_selection(op)]:
         sort = next(op for op in region.ops if first in op.results)
         key = _key(sort)
         if key and (reads := Reads.of(region, sort)):
-            region = _select(region, sort, key, reads)
+            region = _select(region, sort, key, reads, most_ranks)
     return region
 
 
@@ -82,15 +91,15 @@ def _key(sort: Op) -> Region | None:
     return build_region(types, lambda b, *elements: [directed_key(b, b.inline(function, elements)[0], direction)])
 
 
-def _select(region: Region, sort: Op, key: Region, reads: Reads) -> Region:
+def _select(region: Region, sort: Op, key: Region, reads: Reads, most_ranks: float) -> Region:
     """`region` with a selection in the place of `sort`, if few enough places are read."""
     length, known = reads.length, [rank for read in reads.reads for rank in read.known or ()]
     distinct = {(read.known, read.source_of_ranks): read for read in reads.reads}
     count = sum(read.count for read in distinct.values())
     from_end = bool(known) and length - min(known) <= max(known)
     first = (length - min(known) if from_end else max(known) + 1) if known else length
-    takes_first = all(read.known for read in reads.reads) and first <= min(MOST_FIRST, _FIRST_PER_RANK * count)
-    if max(first * takes_first, count) >= length or (count > _MOST_RANKS and not takes_first):
+    takes_first = all(read.known for read in reads.reads) and first <= min(most_first(length), _FIRST_PER_RANK * count)
+    if max(first * takes_first, count) >= length or (count > most_ranks and not takes_first):
         return region
     from_end, selected = from_end and takes_first, dict[Value, Value]()
     wanted = list(dict.fromkeys(read.value for read in reads.reads))

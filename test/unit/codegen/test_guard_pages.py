@@ -53,14 +53,15 @@ CASES = {
     "short_top_k": (lambda x: lax.top_k(x, 2), normal(99, 7)),
     "last": (lambda x: jnp.sort(x, descending=True)[:, :3], normal(3, 2049)),
     "ranks": (at_ranks, normal(3, 101), wild(15, 101).reshape(3, 5)),
-    "sampled_ranks": (at_ranks, normal(1, 32769), wild(20, 32769)[None]),
+    "sampled_ranks": (at_ranks, normal(1, 32769), wild(8, 32769)[None]),
+    "sorted_ranks": (at_ranks, normal(2, 1001), wild(60, 1001).reshape(2, 30)),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_kernels_stay_in_their_buffers(name):
     function, *arguments = CASES[name]
-    module = fused(function, *arguments)
+    module = fused(function, *arguments, first="form-all-selections")
     (form,), body = forms(module, Segments | Selection), module.functions[0].body
     inputs = hloreduce.Module(
         (hloreduce.ir.nodes.Function("main", hloreduce.ir.Region(body.arguments, body.ops, form.sources)),)

@@ -57,11 +57,15 @@ def test_top_k(length, k, dtype):
         (32769, "f4", "sample"),
         (40000, "i1", "sample"),
         (65536, "f8", "sample"),
+        (61, "f2", "sort"),
+        (1001, "f4", "sort"),
+        (40000, "u8", "sort"),
     ],
 )
 def test_any_ranks(length, dtype, method):
     x = np.tile(rows_of_every_kind(length, dtype), (2 if length < 100 else 1, 1))
     ranks = np.array([length // 2, length // 2 + 1, 0, length - 1, length // 3, length // 3, 7], "i4")
+    ranks = np.append(ranks, range(0, length, length // 20)).astype("i4") if method == "sort" else ranks
     ranks = np.stack([np.roll(ranks, row) for row in range(len(x))])
 
     def take(x, ranks):
@@ -70,7 +74,7 @@ def test_any_ranks(length, dtype, method):
             for y in lax.sort_key_val(x, lax.broadcasted_iota("i4", x.shape, 1))
         ]
 
-    module, places = fused(take, x, ranks), np.take_along_axis(stable_order(x), ranks, 1)
+    module, places = fused(take, x, ranks, first="form-all-selections"), np.take_along_axis(stable_order(x), ranks, 1)
     assert method in schedules(module, Selection)[0]
     values, indices = hloreduce.compile(module)(x, ranks)
     np.testing.assert_array_equal(indices, places)

@@ -12,6 +12,7 @@ from order_support import rows_of_every_kind, stable_order
 from walk_support import assert_same_bits, forms, fused, on_engines
 
 import hloreduce
+from hloreduce import stats
 from hloreduce.codegen import cpu
 from hloreduce.ir.sort import Sort
 
@@ -146,6 +147,7 @@ PROGRAMS = {
     "permutation": lambda x: jax.random.permutation(jax.random.key(1), x),
     "ranks": lambda x: jnp.argsort(jnp.argsort(x)),
     "neighbours": neighbours,
+    "top_half": lambda x: lax.top_k(x, 300),
     "subnormals_tie_with_zero": lambda x: (jnp.sort(x), jnp.argsort(x)),
     "gradient": jax.grad(lambda x: jnp.sort(x) @ jnp.arange(len(x), dtype=x.dtype)),
     "in_a_loop": lambda x: lax.scan(lambda c, row: (jnp.sort(row - c), c), x[:100], x.reshape(-1, 100))[1],
@@ -166,3 +168,16 @@ def test_a_file_orders_subnormals_by_their_values(length):
     x = RNG.permutation(np.arange(length, dtype="u4")).view("f4")
     module = hloreduce.parse(jax.jit(jnp.argsort).lower(x).as_text())
     np.testing.assert_array_equal(hloreduce.compile(module)(x), np.argsort(x.view("u4")))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_many_quantiles_sort_once(dtype):
+    x, q = RNG.standard_normal((1460, 20)).round(2).astype(dtype), np.linspace(0, 1, 101)
+    expected = np.quantile(x.astype("f8"), q, 0)
+
+    def quantiles(x):
+        return jnp.quantile(x, q, 0)
+
+    assert len(forms(fused(quantiles, x), Sort)) == 1
+    for found in (hloreduce.jit(quantiles)(x), hloreduce.reduce(x, "quantile", 0, q=q), stats.nanquantile(x, q, 0)):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[3]))
 from tools.capped import Capped, Died
 from tools.fuzz import bounds, driver, generator, memory, results
 from tools.fuzz.drawing import Draw, like
-from tools.fuzz.identities import IDENTITIES
+from tools.fuzz.identities import IDENTITIES, picked_function_has_the_bits_of_xla
 from tools.fuzz.program import Output, Program, Value
 from tools.fuzz.shrink import shrink
 
@@ -63,6 +63,8 @@ def test_programs_follow_their_seed(generate):
 
 def test_the_reference_gives_no_finding(monkeypatch):
     monkeypatch.setattr(hloreduce, "jit", functools.cache(on_the_reference))
+    own_bits = [each for each in IDENTITIES if each is not picked_function_has_the_bits_of_xla]  # it has NumPy's
+    monkeypatch.setattr("tools.fuzz.identities.IDENTITIES", own_bits)
     for seed in range(10):
         for program in generator.for_results(seed):
             assert (finding := results.judge(program)) is None, finding.reproducer()

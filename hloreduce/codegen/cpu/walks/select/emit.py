@@ -2,7 +2,8 @@
 
 A row's keys are computed a block at a time into the thread's memory. For the *first* k ranks, the k-th least among the
 minima of interleaved groups is a bound that few keys pass, and those are ranked. Any other rank is found by halving the
-range of the keys and counting; in a long row, after a *sample* has narrowed them down.
+range of the keys and counting; in a long row, after a *sample* has narrowed them down. For many ranks, the keys are
+sorted.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.quicksort import MARGIN, Quicksort
+from hloreduce.codegen.cpu.ordering.words import NARROW, WIDE
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
@@ -53,6 +56,8 @@ class _Rows(Frame):
             lists |= dict.fromkeys(("passing", "places", "ranks", "order"), (I32, most))
         elif schedule.method == "sample":
             lists |= {"sample": (wide, _SAMPLE), "passing": (I32, schedule.block), "kept": (wide, selection.length)}
+        elif schedule.method == "sort":
+            lists |= {"sorted": (wide, selection.length + MARGIN)}
         # A list has room in front for a vector that steps back, and behind for padding.
         self.lists = {
             name: Memory(code, self.allocate((LANES + length + PADDING) * element.dtype.itemsize), element).at(LANES)
@@ -66,7 +71,7 @@ class _Rows(Frame):
 
     def one_row(self, row: Index) -> None:
         self.row, self.point = row, scalars.point_number(self.code, self.kept, row)
-        {"first": self.first, "halve": self.halve, "sample": self.sample}[self.schedule.method]()
+        {"first": self.first, "halve": self.halve, "sample": self.sample, "sort": self.sort}[self.schedule.method]()
 
     def _keys(self, name: str, count: Index) -> Keys:
         return Keys(self.lists[name], count, self.bounds)
@@ -229,6 +234,19 @@ class _Rows(Frame):
             return [keys.find(key, code.binary("sub", rank, less))[0], key, less]
 
         self._each_rank(lowest, find)
+
+    def sort(self) -> None:
+        code, keys, ordered = self.code, self._fill("block", 0, self.length), self.lists["sorted"]
+        code.each(0, keys.vectors(), lambda number: write(ordered, code.times(number, LANES), keys.vector(number)))
+        Quicksort(WIDE if ordered.element == I64 else NARROW).sort(ordered, self.length)
+
+        def find(rank: Var, _: Vars) -> Vars:
+            key = read(ordered, rank)
+            has_twin = code.compare("eq", key, read(ordered, code.intrinsic("usub.sat", rank, 1)))
+            (less,) = code.when(has_twin, [rank], lambda _: [keys.counted("slt", key)])
+            return keys.find(key, code.binary("sub", rank, less))[:1]
+
+        self._each_rank([], find)
 
     def sample(self) -> None:
         code, no_key = self.code, constant(Type(self.lists["block"].scalar), 0)

@@ -9,12 +9,13 @@ from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
 from hloreduce.ir.selection import Selection
 
 _BLOCK = 2048
+_MOST_SEARCHES = 8  # more would take longer than to sort the keys
 _LONGEST_WHOLE = 1 << 15  # a row whose keys are searched with no sample
 
 
 @dataclass(frozen=True)
 class SelectionSchedule:
-    method: str  # "first", "halve" or "sample"
+    method: str  # "first", "halve", "sample" or "sort"
     block: int
     groups: int = 0
 
@@ -24,6 +25,8 @@ class SelectionSchedule:
 
 def choose_schedule(selection: Selection, cpu: Cpu) -> SelectionSchedule:
     length = selection.length
+    if selection.ranks is not None and selection.count > _MOST_SEARCHES:
+        return SelectionSchedule("sort", length)
     if selection.ranks is not None:
         return SelectionSchedule("halve", length) if length <= _LONGEST_WHOLE else SelectionSchedule("sample", _BLOCK)
     groups = ceil_div(2 * selection.count, LANES) * LANES

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from hloreduce.codegen.cpu.walks.sort.words import FLOATING, NARROW, WIDE, Words
+from hloreduce.codegen.cpu.ordering.words import FLOATING, NARROW, WIDE, Words
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Region, Value

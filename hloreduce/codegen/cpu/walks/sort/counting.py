@@ -52,7 +52,8 @@ class Counting(Rows):
             write(own, 0, code.binary("or", read(own, 0), code.resize(is_lost, "i32")))
             code.each(code.add(code.times(block, self.block), back), self.block, one_word)
 
-        code.each(*(code.divide(code.times(code.add(piece, n), blocks), self.pieces) for n in (0, 1)), one_block)
+        first, stop = (code.divide(code.times(code.add(piece, n), blocks), self.pieces) for n in (0, 1))
+        code.each(first, stop, one_block)
 
     def spell_out(self, number: Index) -> None:
         """The last vector of a key runs over into the places of the next ones, where the row has room for that."""

@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.quicksort import Quicksort, leading_zeros
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.sort.coding import Placed, Round
 from hloreduce.codegen.cpu.walks.sort.points import Points
-from hloreduce.codegen.cpu.walks.sort.quicksort import Quicksort, leading_zeros
 from hloreduce.codegen.llvm.code import I64, Index, Type, Var, Vars, as_var, constant
 from hloreduce.ir import types
 

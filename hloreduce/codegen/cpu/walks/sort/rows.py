@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.networks import sort_window, window
+from hloreduce.codegen.cpu.ordering.quicksort import MARGIN, Quicksort
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, in_lines
 from hloreduce.codegen.cpu.vectors.memory import Memory
@@ -13,9 +15,7 @@ from hloreduce.codegen.cpu.vectors.points import step_start
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.frame import Phases
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
-from hloreduce.codegen.cpu.walks.sort.networks import sort_window, window
 from hloreduce.codegen.cpu.walks.sort.points import NO_LANES, Points
-from hloreduce.codegen.cpu.walks.sort.quicksort import MARGIN, Quicksort
 from hloreduce.codegen.cpu.walks.sort.rounds import Rounds
 from hloreduce.codegen.cpu.walks.walk import SCRATCH
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var

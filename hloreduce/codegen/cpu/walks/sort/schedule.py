@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hloreduce.codegen.cpu.machine import Cpu
+from hloreduce.codegen.cpu.ordering.networks import window
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge, views_in
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, coding_of
-from hloreduce.codegen.cpu.walks.sort.networks import window
 from hloreduce.codegen.cpu.walks.tasks import grain_for
 from hloreduce.ir.sort import Sort
 from hloreduce.ir.views import View

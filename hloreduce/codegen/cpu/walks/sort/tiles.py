@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.networks import sort_across, transpose
+from hloreduce.codegen.cpu.ordering.quicksort import MARGIN, Quicksort
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
@@ -14,9 +16,7 @@ from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.points import step_start, steps
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
-from hloreduce.codegen.cpu.walks.sort.networks import sort_across, transpose
 from hloreduce.codegen.cpu.walks.sort.points import NO_LANES, Points
-from hloreduce.codegen.cpu.walks.sort.quicksort import MARGIN, Quicksort
 from hloreduce.codegen.cpu.walks.sort.rounds import Rounds
 from hloreduce.codegen.cpu.walks.sort.schedule import SHORT, tile_counts
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars

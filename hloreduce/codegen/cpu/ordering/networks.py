@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.words import Words
 from hloreduce.codegen.cpu.vectors.measures import ceil_div
 from hloreduce.codegen.cpu.vectors.memory import Memory, pick
 from hloreduce.codegen.cpu.vectors.scalars import write
-from hloreduce.codegen.cpu.walks.sort.words import Words
 from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
 
 MOST_VECTORS = 16

@@ -9,11 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from hloreduce.codegen.cpu.ordering.networks import MOST_VECTORS, sort_window, window
+from hloreduce.codegen.cpu.ordering.words import Words
 from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.memory import Memory
 from hloreduce.codegen.cpu.vectors.scalars import read, write
-from hloreduce.codegen.cpu.walks.sort.networks import MOST_VECTORS, sort_window, window
-from hloreduce.codegen.cpu.walks.sort.words import Words
 from hloreduce.codegen.llvm.code import I64, POINTER, Code, Index, Type, Var, Vars, as_var, constant
 
 MARGIN = 256  # words after a list that may be read

@@ -1,0 +1,1 @@
+"""Putting lists of integers in order, for the walks that sort and select."""
