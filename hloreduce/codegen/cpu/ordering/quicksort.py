@@ -38,7 +38,23 @@ class Quicksort:
             sort_window(self.words, sample, size)
             return [self._split(entries, count, code.binary("or", read(sample, size // 2), (1 << low_bits) - 1))]
 
-        return code.when(code.compare("ugt", count, size), [count], split)[0]
+        def long(_: Vars) -> Vars:
+            return code.when(self._falls(entries, count), [count if low_bits else code.binary("lshr", count, 1)], split)
+
+        return code.when(code.compare("ugt", count, size), [count], long)[0]
+
+    def _falls(self, entries: Memory, count: Var) -> Var:
+        """Whether any word of a long list is above the next. The search stops at the first."""
+        code, lanes = entries.code, self.words.lanes(entries.code.traits)
+        last = code.binary("sub", count, lanes + 1)
+
+        def look(values: Vars) -> tuple[Vars, Var]:
+            here = entries.at(code.intrinsic("umin", values[0], last))
+            falls = code.any_lane(code.compare("sgt", here.load(range(lanes)), here.at(1).load(range(lanes))))
+            goes_on = code.select(falls, 0, code.compare("ult", values[0], last))
+            return [code.binary("add", values[0], lanes), falls], goes_on
+
+        return code.repeat([as_var(0), constant(Type("i1"), 0)], look)[1]
 
     def _list(self, code: Code, pointer: Var, count: Var) -> None:
         words, entries = self.words, self.words.list_at(code, pointer)
@@ -67,7 +83,7 @@ class Quicksort:
             words.call(code, "part", self._part, pointer, count, *bounds, depth, entries.at(count).pointer)
 
         code.only_if(code.compare("ult", code.binary("sub", count, 2), size - 2), short)
-        code.only_if(code.compare("uge", count, size), long)
+        code.only_if(code.compare("uge", count, size), lambda: code.only_if(self._falls(entries, count), long))
 
     def _part(self, code: Code, pointer: Var, count: Var, low: Var, high: Var, depth: Var, end: Var) -> None:
         words, size = self.words, window(self.words, code.traits)

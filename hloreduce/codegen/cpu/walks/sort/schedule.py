@@ -21,7 +21,7 @@ _WINDOWS_ACROSS = 16  # a network takes n log² n steps, so on longer rows a qui
 _POINTS_PER_COUNT = 2
 _TILE_BYTES = 1 << 20
 _SHARED_BYTES = 1 << 18  # a shorter list is sorted before several phases have woken their threads
-_PIECES_PER_THREAD = 4
+_PIECES_PER_THREAD = 8
 
 
 @dataclass(frozen=True)
