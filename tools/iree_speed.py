@@ -2,7 +2,8 @@
 
     python -m tools.iree_speed [--pipeline=portable] [--cases=0:64] [--match=argmax]
 
-It needs the `benchmark` extra. The two programs are timed in turn, and the second must give the right result.
+It needs the `benchmark` extra. The two programs are timed in turn, three times, and each counts with its least median.
+The second must give the right result.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ def measure(engine: Iree, case: Case, pipeline: str) -> tuple[list[float], str |
     """The seconds of a call after `upgrade` and after `pipeline`, and what is wrong with the latter's result."""
     module, x = hloreduce.parse(program_text(case)), engine.put(data.load_input(case.input))
     calls = [partial(engine.compile(str(hloreduce.run_passes(module, name))), x) for name in ("upgrade", pipeline)]
-    return timing.in_turn(calls, _RUNS), data.mismatch(case, [engine.fetch(calls[1]())], _TOLERANCE)
+    rounds = [[timing.median_seconds(call) for call in calls] for _ in range(_RUNS)]
+    return [min(each) for each in zip(*rounds, strict=True)], data.mismatch(
+        case, [engine.fetch(calls[1]())], _TOLERANCE
+    )
 
 
 def main() -> int:

@@ -182,7 +182,9 @@ class _Tree:
             )
         if size <= _LONGEST_RUN or (not may_round and math.prod(points.sizes) >= _MANY_RESULTS * size):
             return self._once(points, axis)
-        is_row = inner == 1 and (may_round or size % _VECTOR == 0)
+        # Odd rows are cut again, which IREE does slowly beside a broadcast.
+        spreads = any(op.name == LOAD and not View.of(op).strides[axis] for op in points.region.ops)
+        is_row = inner == 1 and (size % _VECTOR == 0 or (may_round and not spreads))
         block = next((n for n in (_ROW_BLOCKS if is_row else _BLOCKS) if size % n == 0), None)
         if block is None:
             odd, outer = size % _BLOCKS[0], math.prod(points.sizes[:axis])
