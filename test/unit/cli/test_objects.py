@@ -75,6 +75,7 @@ PROGRAMS = {
     "small top k": (lambda x: jax.lax.top_k(x, 2), normal(5)),
     "few segments": (lambda t, x, ids: t.at[ids].max(x), normal(5000, 9), normal(70, 9), np.int32(normal(70) * 99)),
     "top k": (lambda x: jax.lax.top_k(x, 5), normal(7, 5000)),
+    "sorts": (lambda x: (jnp.sort(x, 0), jnp.argsort(x, descending=True), jnp.sort(x[0, :3])), normal(20, 700)),
     "middle": (lambda x: jnp.sort(x)[:, 20_000], normal(3, 40_001)),
     "weights": (lambda x: (x * np.arange(50, dtype=np.float32)).sum(1), normal(4, 50)),
 }

@@ -30,6 +30,7 @@ def pooled(x):
 
 #: A large case of each member of the family, with the shape of its input.
 FAMILY = {
+    "argsort": (jnp.argsort, (64, 5000)),
     "columns": (lambda x: (x.var(0), x.argmax(0)), (4096, 4096)),
     "softmax": (lambda x: jax.nn.softmax(jnp.sin(x), 0), (1000, 4096)),
     "scan": (lambda x: jnp.cumsum(x, 1), (64, 100_000)),

@@ -14,6 +14,8 @@ from walk_support import assert_same_bits, forms, fused, on_engines
 import hloreduce
 from hloreduce import stats
 from hloreduce.codegen import cpu
+from hloreduce.codegen.cpu.ordering import quicksort
+from hloreduce.codegen.cpu.plan.build import plan_form
 from hloreduce.ir.sort import Sort
 
 pytestmark = pytest.mark.cpu
@@ -120,6 +122,27 @@ def test_several_keys_with_payloads(shape, axis, dtypes, method):
     order = np.lexsort(keys[::-1], axis)
     for result, x in zip(found, keys + payloads, strict=True):
         assert_same_bits(result, np.take_along_axis(x, order, axis))
+
+
+def test_the_worst_pivots_cost_only_a_few_passes(monkeypatch):
+    """Each sample is the first word of its part. With no guard, this order would recurse until the stack ran out."""
+    monkeypatch.setattr(quicksort, "_GOLDEN", 0)
+    x = np.tile(np.arange(300_000, dtype="i8")[::-1], (3, 1))
+    x[1], x[2, ::2] = x[1] << 40, 7
+    assert_same_bits(run_kernel(jnp.sort, [x], "host", "rows")[0], np.sort(x))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((1 << 22,), 0, "u1"), ((1 << 21,), 0, "f2"), ((2, 1 << 20), 1, "f4"), ((1 << 17, 17), 0, "f8")],
+)
+@pytest.mark.parametrize("function", [jnp.sort, jnp.argsort])
+def test_scratch_is_at_most_twice_the_operands(function, shape, axis, dtype):
+    x, target = jax.ShapeDtypeStruct(shape, dtype), target_of("host")
+    (form,) = forms(fused(lambda x: function(x, axis), x), Sort)
+    work = plan_form(form, target).steps[0].work
+    operands = x.size * (x.dtype.itemsize + 4 * (function is jnp.argsort))
+    assert work.scratch_bytes + target.threads * work.local_bytes <= 2 * operands + (1 << 16)
 
 
 def test_every_engine_gives_the_form_one_meaning():
