@@ -69,7 +69,10 @@ def stats(options: argparse.Namespace) -> Iterator[list[str]]:
         for column, (dtype, layout) in INPUTS.items():
             x = temperatures(dtype, layout)
             calls = [call_of(library, name, x) for library in (ours, *rivals)]
-            if not np.allclose(calls[0](), call_of(rivals[0], name, x.astype("f8"))(), 1e-5, 1e-5, equal_nan=True):
+            found, expected = calls[0](), call_of(rivals[0], name, x.astype("f8"))()
+            if name == "move_exp_nanstd":  # for one number alone, numbagg's rounding sometimes gives 0 and not NaN
+                expected[np.cumsum(~np.isnan(x), 0) < 2] = np.nan
+            if not np.allclose(found, expected, 1e-5, 1e-5, equal_nan=True):
                 yield [name, *[""] * (len(INPUTS) - 1), f"failed: another result for {column}"]
                 return
             with warnings.catch_warnings(action="ignore"):
