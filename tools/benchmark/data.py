@@ -69,7 +69,7 @@ def load_input(data: Input) -> Array:
 def _compute(case: Case | FamilyCase) -> Sequence[Array]:
     arrays = [x if x.dtype.kind in "iu" else x.astype(np.float64) for x in map(load_input, case.inputs)]
     if isinstance(case, FamilyCase):
-        results = case.written_in("numpy")(*arrays)
+        results = case.written_in("numpy")(*case.operands_in("numpy", arrays))
         return results if isinstance(results, tuple) else [results]
     (x,) = arrays
     is_integer_sum = x.dtype.kind in "iu" and case.kind == "sum"
@@ -86,8 +86,8 @@ def expected_results(case: Case | FamilyCase) -> list[Array]:
 
 @functools.cache
 def result_bytes(case: FamilyCase) -> int:
-    """JAX gives 32-bit results where NumPy gives 64."""
-    return sum(each.size * min(each.itemsize, 4) for each in expected_results(case))
+    """JAX gives 32-bit results where NumPy gives 64, unless the input has 64."""
+    return sum(each.size * min(each.itemsize, max(4, case.inputs[0].dtype.itemsize)) for each in expected_results(case))
 
 
 def mismatch(case: Case | FamilyCase, results: Sequence[Array], tolerance: float) -> str | None:
@@ -95,6 +95,10 @@ def mismatch(case: Case | FamilyCase, results: Sequence[Array], tolerance: float
     for actual, expected in zip(results, expected_results(case), strict=True):
         if actual.shape != expected.shape:
             return f"wrong shape {actual.shape}, expected {expected.shape}"
+        if expected.dtype.kind == "f" and not (is_finite := np.isfinite(expected)).all():  # empty segments
+            if not np.array_equal(actual[~is_finite], expected[~is_finite]):
+                return "wrong result"
+            actual, expected = actual[is_finite], expected[is_finite]
         if expected.dtype.kind in "iu":
             if not np.array_equal(actual.astype(expected.dtype), expected):
                 return "wrong result"

@@ -14,9 +14,9 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from tools.benchmark import cases, data, family, report, timing
+from tools.benchmark import cases, data, family, family_shapes, report, timing
 from tools.benchmark.cases import Case
-from tools.benchmark.engines import ENGINES, cores, processor
+from tools.benchmark.engines import AVX2, ENGINES, cores, processor
 from tools.benchmark.family import FamilyCase
 from tools.benchmark.worker import Worker, in_new_process
 
@@ -32,6 +32,8 @@ CASE_SUITES = {
     "field": lambda options: cases.field_cases(),
     "random": lambda options: cases.random_cases(options.seed, options.count),
     "family": lambda options: family.family_cases(),
+    "shapes": lambda options: family_shapes.shape_cases(options.seed, options.count),
+    "sparse": lambda options: family_shapes.sparse_cases(),
 }
 
 #: Suites that make a table of their own, by the function of that name in a module of this package.
@@ -67,9 +69,10 @@ def _parse_options() -> argparse.Namespace:
     )
     add("--runs", type=int, default=1, metavar="N", help="take the median of N runs, with the engines in turn")
     add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--avx2", action="store_true", help="hold hloreduce and its peers to AVX2")
     add("--entry", choices=["enable", "jit"], default="enable", help="how whole jobs get kernels (default: enable)")
     add("--cold", action="store_true", help="do not start each whole job again with warm caches")
-    add("--seed", type=int, default=0, help="of the random suite")
+    add("--seed", type=int, default=0, help="of the random and shapes suites")
     add("--count", type=int, default=40, help="how many random cases (default: %(default)s)")
     add("--details", action="store_true", help="also report each case")
     add("--save", type=Path, metavar="FILE.json", help="keep the results")
@@ -169,6 +172,8 @@ def _measure(options: argparse.Namespace) -> report.Results:
     # Several processes share a GPU, and on a CPU run none should take it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ["HLOREDUCE_CACHE"] = ""  # or an earlier run would shorten the times to compile
+    if options.avx2:
+        os.environ.update(AVX2)
     if options.device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
     results: report.Results = {"machine": _describe_machine(options.device), "cases": {}, "tables": {}}

@@ -18,6 +18,18 @@ from tools.benchmark.family import FamilyCase
 
 Function = Callable[..., Any]
 
+#: What holds each engine to AVX2. IREE follows `HLOREDUCE_CPU`, and ONNX Runtime has no such setting.
+AVX2 = {
+    "HLOREDUCE_CPU": "x86-64-v3",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX",
+}
+
 
 class Unsupported(Exception):
     """The engine has no way to say this case."""
@@ -50,6 +62,9 @@ class Engine:
     def family_function(self, case: FamilyCase) -> Function:
         return case.written_in("numpy")
 
+    def family_operands(self, case: FamilyCase, arrays: list[Any]) -> list[Any]:
+        return case.operands_in("numpy", arrays)
+
 
 def _jitted(case: Case) -> Any:
     import jax
@@ -80,6 +95,9 @@ class Jax(Engine):
     def family_function(self, case: FamilyCase) -> Function:
         jitted = importlib.import_module(self.packages[0]).jit(case.written_in("jax"))
         return lambda *arrays: timing.waited(jitted(*arrays))
+
+    def family_operands(self, case: FamilyCase, arrays: list[Any]) -> list[Any]:
+        return case.operands_in("jax", arrays)
 
 
 class Hloreduce(Jax):
@@ -149,6 +167,8 @@ class Torch(Engine):
         return self.waiting(functions[case.kind])
 
     def family_function(self, case: FamilyCase) -> Function:
+        if case.row == "matrix":
+            raise Unsupported
         return self.waiting(case.written_in("torch"))
 
 
@@ -217,7 +237,8 @@ class OnnxRuntime(Engine):
 class Iree(Engine):
     title, packages = "IREE", ("iree-base-compiler", "iree-base-runtime")
     takes = (Case,)
-    FLAGS = ("--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false")
+    _CPU = os.environ.get("HLOREDUCE_CPU") or "host"
+    FLAGS = (f"--iree-llvmcpu-target-cpu={_CPU}", "--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false")
 
     def __init__(self, device: str) -> None:
         import iree.runtime

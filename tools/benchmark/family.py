@@ -34,8 +34,18 @@ class FamilyCase:
         function = getattr(importlib.import_module(f"tools.benchmark.family_{library}"), self.kind)
         return functools.partial(function, **dict(self.options))
 
+    def operands_in(self, library: str, arrays: list[Any]) -> list[Any]:
+        """The function's arguments. A sparse matrix is built of its values, rows and columns before the timing."""
+        if self.row != "matrix":
+            return arrays
+        *entries, vector = arrays
+        return [
+            replace(self, kind=self.kind.replace("product", "matrix")).written_in(library)(*entries, len(vector)),
+            vector,
+        ]
 
-def _case(row: str, kind: str, *inputs: Input, **options: Any) -> FamilyCase:
+
+def family_case(row: str, kind: str, *inputs: Input, **options: Any) -> FamilyCase:
     distinct = tuple(replace(each, seed=seed) for seed, each in enumerate(inputs))
     return FamilyCase(row, kind, distinct, tuple(options.items()))
 
@@ -47,7 +57,7 @@ def _f32(*shape: int) -> Input:
 def family_cases() -> list[FamilyCase]:
     """The 36 cases. The last input of a gradient is the gradient of its function's result."""
     groups = "normalise", "pairs", "scan", "window", "segment", "select"
-    normalise, pairs, scan, window, segment, select = (functools.partial(_case, group) for group in groups)
+    normalise, pairs, scan, window, segment, select = (functools.partial(family_case, group) for group in groups)
     line, square, rows = _f32(2**22), _f32(2048, 2048), _f32(100000, 64)
     tokens, features, maps = _f32(4096, 1024), _f32(16, 56, 56, 64), _f32(8, 112, 112, 64)
     # On a grid every distance is exact, so no near tie can fall differently.
@@ -60,7 +70,7 @@ def family_cases() -> list[FamilyCase]:
         return segment(kind, x, ids(x.shape[0], count, ordered), count=count, ordered=ordered)
 
     return [
-        *(normalise("softmax", x) for x in (square, _f32(32, 128256), _f32(8, 21, 160, 160))),
+        *(normalise("softmax", x, axis=1) for x in (square, _f32(32, 128256), _f32(8, 21, 160, 160))),
         normalise("layer_norm", tokens, _f32(1024), _f32(1024)),
         normalise("layer_norm_gradient", tokens, _f32(1024), _f32(1024), tokens),
         normalise("rms_norm", _f32(1024, 4096), _f32(4096)),
@@ -81,13 +91,13 @@ def family_cases() -> list[FamilyCase]:
         window("moving_max", _f32(512, 8192), window=(1, 50)),
         window("moving_mean", square, window=(15, 15)),
         window("moving_max", Input("ui8", (2048, 2048)), window=(7, 7)),
-        window("max_pool", maps),
-        window("max_pool_gradient", maps, _f32(8, 56, 56, 64)),
+        window("max_pool", maps, size=3, stride=2, padding=1),
+        window("max_pool_gradient", maps, _f32(8, 56, 56, 64), size=3, stride=2, padding=1),
         segments("segment_sum", line, 1000, False),
         segments("segment_sum", line, 100000, True),
         segments("segment_sum", rows, 5000, False),
         segments("segment_max", rows, 5000, True),
-        segment("bincount", Input("ui8", (2**23,))),
+        segment("bincount", Input("ui8", (2**23,)), count=256),
         segment("neighbour_sum", _f32(20000, 64), ids(300000, 20000), ids(300000, 20000, True)),
         select("top_k", _f32(32, 128256), k=50),
         select("top_k", _f32(8192, 512), k=8),

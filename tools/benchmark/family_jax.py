@@ -1,17 +1,21 @@
 """The family's cases in `jax.numpy` and `lax`, for both `jax.jit` and `hloreduce.jit`."""
 
 import math
+import operator
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import sparse
 
 cumsum, cummax, cumlogsumexp, top_k = jnp.cumsum, lax.cummax, lax.cumlogsumexp, lax.top_k
+softmax, coo_product, csr_product = jax.nn.softmax, operator.matmul, operator.matmul
 
 
 def _gradient(function):
-    return lambda *arrays: jax.vjp(function, *arrays[:-1])[1](arrays[-1])
+    return lambda *arrays, **options: jax.vjp(partial(function, **options), *arrays[:-1])[1](arrays[-1])
 
 
 def _norm(axes):
@@ -23,10 +27,6 @@ def _norm(axes):
 
 layer_norm, batch_norm = _norm(1), _norm((0, 1, 2))
 layer_norm_gradient, batch_norm_gradient = _gradient(layer_norm), _gradient(batch_norm)
-
-
-def softmax(x):
-    return jax.nn.softmax(x, 1)
 
 
 def rms_norm(x, scale):
@@ -58,8 +58,9 @@ def moving_max(x, window):
     return lax.reduce_window(x, lowest, lax.max, window, (1,) * x.ndim, "VALID")
 
 
-def max_pool(x):
-    return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0)))
+def max_pool(x, size, stride, padding):
+    margins = (0, 0), (padding, padding), (padding, padding), (0, 0)
+    return lax.reduce_window(x, -np.inf, lax.max, (1, size, size, 1), (1, stride, stride, 1), margins)
 
 
 max_pool_gradient = _gradient(max_pool)
@@ -73,8 +74,21 @@ def segment_max(x, ids, count, ordered):
     return jax.ops.segment_max(x, ids, count, indices_are_sorted=ordered)
 
 
-def bincount(x):
-    return jnp.bincount(x, length=256)
+def bincount(x, count):
+    return jnp.bincount(x, length=count)
+
+
+def row_counts(x, count):
+    return jax.vmap(partial(bincount, count=count))(x)
+
+
+def coo_matrix(values, rows, columns, size):
+    return sparse.BCOO((values, jnp.stack([rows, columns], 1).astype(np.int32)), shape=(size, size))
+
+
+def csr_matrix(values, rows, columns, size):
+    starts = np.searchsorted(rows, np.arange(size + 1))
+    return sparse.BCSR((values, columns.astype(np.int32), jnp.asarray(starts, np.int32)), shape=(size, size))
 
 
 def neighbour_sum(x, senders, receivers):

@@ -1,16 +1,19 @@
-"""The family's cases in NumPy. Given f64 inputs, these also make the expected results."""
+"""The family's cases in NumPy and SciPy. Given f64 inputs, these also make the expected results."""
 
 import itertools
+import operator
 
 import numpy as np
+import scipy.sparse
 from numpy.lib.stride_tricks import sliding_window_view
 
-cummax, cumlogsumexp, bincount = np.maximum.accumulate, np.logaddexp.accumulate, np.bincount
+cummax, cumlogsumexp = np.maximum.accumulate, np.logaddexp.accumulate
+coo_product = csr_product = operator.matmul
 
 
-def softmax(x):
-    terms = np.exp(x - x.max(1, keepdims=True))
-    return terms / terms.sum(1, keepdims=True)
+def softmax(x, axis):
+    terms = np.exp(x - x.max(axis, keepdims=True))
+    return terms / terms.sum(axis, keepdims=True)
 
 
 def _norm_and_gradient(axes):
@@ -75,26 +78,27 @@ def moving_max(x, window):
     return _slide(np.max, x, window)
 
 
-def _padded(x):
-    return np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-np.inf)
+def _padded(x, padding):
+    return np.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)), constant_values=-np.inf)
 
 
-def _taps(padded):
-    """For each place in a 3x3 window, the view of what the windows hold there."""
-    _, height, width, _ = padded.shape
-    return [padded[:, i : i + height - 2 : 2, j : j + width - 2 : 2] for i, j in itertools.product(range(3), repeat=2)]
+def _taps(padded, size, stride):
+    """For each place in a square window, the view of what the windows hold there."""
+    height, width = (extent - size + 1 for extent in padded.shape[1:3])
+    places = itertools.product(range(size), repeat=2)
+    return [padded[:, i : i + height : stride, j : j + width : stride] for i, j in places]
 
 
-def max_pool(x):
-    return np.maximum.reduce(_taps(_padded(x)))
+def max_pool(x, size, stride, padding):
+    return np.maximum.reduce(_taps(_padded(x, padding), size, stride))
 
 
-def max_pool_gradient(x, dy):
-    padded = _padded(x)
-    chosen, dx = np.argmax(_taps(padded), 0), np.zeros_like(padded)
-    for place, tap in enumerate(_taps(dx)):
+def max_pool_gradient(x, dy, size, stride, padding):
+    padded = _padded(x, padding)
+    chosen, dx = np.argmax(_taps(padded, size, stride), 0), np.zeros_like(padded)
+    for place, tap in enumerate(_taps(dx, size, stride)):
         tap += dy * (chosen == place)
-    return dx[:, 1:-1, 1:-1]
+    return dx[:, padding : -padding or None, padding : -padding or None]
 
 
 def _segments(ufunc, identity, x, ids, count, ordered):
@@ -113,6 +117,21 @@ def segment_sum(x, ids, count, ordered):
 
 def segment_max(x, ids, count, ordered):
     return _segments(np.maximum, -np.inf, x, ids, count, ordered)
+
+
+def bincount(x, count):
+    return np.bincount(x, minlength=count)
+
+
+def row_counts(x, count):
+    return bincount((x + count * np.arange(len(x))[:, None]).ravel(), len(x) * count).reshape(-1, count)
+
+
+def csr_matrix(values, rows, columns, size):
+    return scipy.sparse.csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), (size, size))
+
+
+coo_matrix = csr_matrix  # SciPy's faster form stands for both
 
 
 def neighbour_sum(x, senders, receivers):

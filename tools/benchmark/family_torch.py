@@ -3,19 +3,19 @@
 import torch
 from torch.nn import functional
 
-cumlogsumexp, bincount, top_k = torch.logcumsumexp, torch.bincount, torch.topk
+cumlogsumexp, top_k = torch.logcumsumexp, torch.topk
 
 
 def _gradient(function):
-    def gradient(*tensors):
+    def gradient(*tensors, **options):
         leaves = [each.detach().requires_grad_() for each in tensors[:-1]]
-        return torch.autograd.grad(function(*leaves), leaves, tensors[-1])
+        return torch.autograd.grad(function(*leaves, **options), leaves, tensors[-1])
 
     return gradient
 
 
-def softmax(x):
-    return x.softmax(1)
+def softmax(x, axis):
+    return x.softmax(axis)
 
 
 def layer_norm(x, scale, bias):
@@ -30,8 +30,8 @@ def batch_norm(x, scale, bias):
     return functional.batch_norm(x.movedim(3, 1), None, None, scale, bias, training=True).movedim(1, 3)
 
 
-def max_pool(x):
-    return functional.max_pool2d(x.movedim(3, 1), 3, 2, 1).movedim(1, 3)
+def max_pool(x, size, stride, padding):
+    return functional.max_pool2d(x.movedim(3, 1), size, stride, padding).movedim(1, 3)
 
 
 layer_norm_gradient, batch_norm_gradient, max_pool_gradient = map(_gradient, (layer_norm, batch_norm, max_pool))
@@ -77,7 +77,16 @@ def segment_sum(x, ids, count, ordered):
 
 
 def segment_max(x, ids, count, ordered):
-    return x.new_full((count, x.shape[1]), -torch.inf).scatter_reduce_(0, ids.long()[:, None].expand_as(x), x, "amax")
+    places = ids.long().view(-1, *[1] * (x.ndim - 1)).expand_as(x)
+    return x.new_full((count, *x.shape[1:]), -torch.inf).scatter_reduce_(0, places, x, "amax")
+
+
+def bincount(x, count):
+    return x.bincount(minlength=count)
+
+
+def row_counts(x, count):
+    return x.new_zeros(len(x), count).scatter_add_(1, x.long(), torch.ones_like(x))
 
 
 def neighbour_sum(x, senders, receivers):

@@ -69,8 +69,13 @@ def first_line(error: Exception) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _operands(engine: Engine, inputs: tuple[Input, ...]) -> list[Any]:
+def _arrays(engine: Engine, inputs: tuple[Input, ...]) -> list[Any]:
     return [engine.put(data.load_input(each)) for each in inputs]
+
+
+def _operands(engine: Engine, case: Case | FamilyCase) -> list[Any]:
+    arrays = _arrays(engine, case.inputs)
+    return arrays if isinstance(case, Case) else engine.family_operands(case, arrays)
 
 
 def _measure(name: str, device: str, case: Case | FamilyCase) -> Measurement:
@@ -79,10 +84,8 @@ def _measure(name: str, device: str, case: Case | FamilyCase) -> Measurement:
         if isinstance(engine, Limit):
             return {"seconds": timing.median_seconds(engine.call(case))}
         if case in _functions:
-            return {
-                "seconds": timing.median_seconds(functools.partial(_functions[case], *_operands(engine, case.inputs)))
-            }
-        return _first_measurement(engine, case, _operands(engine, case.inputs))
+            return {"seconds": timing.median_seconds(functools.partial(_functions[case], *_operands(engine, case)))}
+        return _first_measurement(engine, case, _operands(engine, case))
     except Unsupported:
         return {"failure": "unsupported"}
     except Exception as error:  # each peer has errors of its own, and one case must not end the run
