@@ -25,6 +25,8 @@ from hloreduce.passes.form.scatters import prepare_scatters
 from hloreduce.passes.form.segments import form_segments
 from hloreduce.passes.form.selection import form_selection
 from hloreduce.passes.form.sorts import form_sorts
+from hloreduce.passes.form.sparse import prepare_sparse
+from hloreduce.passes.form.tiny_segments import compare_segments
 from hloreduce.passes.fuse.blocks import block_products
 from hloreduce.passes.fuse.concatenations import cut_joins
 from hloreduce.passes.fuse.gathers import fuse_gathers
@@ -75,6 +77,7 @@ PASSES = {
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "clip-scatters": Pass(clip_scatters, "have XLA update the part of a scatter's window that lies inside the operand"),
     "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
+    "prepare-sparse": Pass(prepare_sparse, "spell JAX's sparse products as a gather, a multiplication and a scatter"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
     "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
     "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
@@ -83,6 +86,7 @@ PASSES = {
     "form-argmax": Pass(form_argmax, "take an argmax that starts anew at each NaN in two stages, and not as a fold"),
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
+    "compare-segments": Pass(compare_segments, "turn a large batch of tiny segments into a plain reduction"),
     "form-selection": Pass(form_selection, "turn top_k, and a sort of which little is read, into hloreduce.selection"),
     "form-all-selections": Pass(partial(form_selection, most_ranks=math.inf), "the same, however many ranks are read"),
     "form-sorts": Pass(form_sorts, "turn each sort by keys in total orders into hloreduce.sort"),
@@ -108,6 +112,7 @@ _FRONT = "inline", "expand-named", "canonicalize", "lower-quantized", "prepare-s
 _FORMED = (
     "form-reductions",
     "form-segments",
+    "compare-segments",
     "fuse-producers",
     "unroll-products",
     "cut-joins",
@@ -116,10 +121,12 @@ _FORMED = (
 )
 #: What these make is slow wherever no CPU kernel runs it.
 FOR_CPU_KERNELS = (
+    "prepare-sparse",
     "form-pooling",
     "form-windows",
     "form-exact-windows",
     "form-segments",
+    "compare-segments",
     "form-selection",
     "form-sorts",
     "fuse-gathers",
@@ -128,6 +135,7 @@ _EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
 _NEVER_EXACT = "leave-windows", "form-pooling"
 _FUSED = (
     *_FRONT,
+    "prepare-sparse",
     "leave-slower",
     "form-selection",
     "form-sorts",

@@ -3,8 +3,9 @@
 from hloreduce.ir.indexing import POOLING
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN
+from hloreduce.passes.form.sparse import CSR_PRODUCT
 
 #: The ops that a pass may make a reduction of.
 REDUCTIONS = ("stablehlo.reduce", "stablehlo.reduce_window", "hloreduce.reduce", REDUCTION, POOLING, CHLO_SCAN)
-#: These are reductions in some cases only.
-RELATIVES = ("stablehlo.scatter", "stablehlo.sort", "chlo.top_k")
+#: These are reductions in some cases only. The last is the target of a custom call.
+RELATIVES = ("stablehlo.scatter", "stablehlo.sort", "chlo.top_k", CSR_PRODUCT)

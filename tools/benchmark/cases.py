@@ -31,6 +31,8 @@ class Input:
     #: Integers are indices into this many things, and rise if `ordered`.
     below: int | None = None
     ordered: bool = False
+    #: No two floats are equal, so that every engine picks the same ones.
+    distinct: bool = False
 
     def __str__(self) -> str:
         return f"{self.element}[{'x'.join(map(str, self.shape))}]{' masked' * self.masked}"

@@ -47,6 +47,8 @@ def _generate(data: Input) -> Array:
     if data.below is not None:
         indices = rng.integers(0, data.below, data.shape, data.dtype)
         return np.sort(indices) if data.ordered else indices
+    if data.distinct:
+        return rng.permutation(math.prod(data.shape)).reshape(data.shape).astype(data.dtype)
     if data.dtype.kind in "iu":
         limits = np.iinfo(data.dtype if data.dtype.itemsize < 4 else np.int16)
         return rng.integers(limits.min, limits.max, data.shape, data.dtype, endpoint=True)

@@ -167,9 +167,12 @@ class Torch(Engine):
         return self.waiting(functions[case.kind])
 
     def family_function(self, case: FamilyCase) -> Function:
+        return self.waiting(case.written_in("torch"))
+
+    def family_operands(self, case: FamilyCase, arrays: list[Any]) -> list[Any]:
         if case.row == "matrix":
             raise Unsupported
-        return self.waiting(case.written_in("torch"))
+        return arrays
 
 
 class Limit(Torch):

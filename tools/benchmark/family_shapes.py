@@ -6,6 +6,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable
+from dataclasses import replace
 
 from tools.benchmark.cases import Input
 from tools.benchmark.family import FamilyCase, family_case
@@ -81,7 +82,7 @@ class _Draw:
     def selection(self) -> FamilyCase:
         length = self._size(16, 200000) | 1  # PyTorch's median of an even number of values is not their middle
         x = Input("f32", (self._rest(length), length))
-        top_k = family_case("select", "top_k", x, k=self._size(1, min(100, length // 4)))
+        top_k = family_case("select", "top_k", replace(x, distinct=True), k=self._size(1, min(100, length // 4)))
         return self._choose([top_k, family_case("select", "median", x)])
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.reduction import Reduction, rewrite_reductions
+from hloreduce.ir.segments import Segments
 from hloreduce.passes.encode.narrow_sums import narrow_sum
 from hloreduce.passes.encode.order_keys import order_key
 from hloreduce.passes.encode.pack_indices import packed_index
@@ -25,6 +26,10 @@ def encode(reduction: Reduction, *rules: Rule) -> Reduction:
     for rule in rules or [rule for rule, _ in ENCODINGS.values()]:
         reduction = replace(reduction, stages=tuple(recode(stage, reduction, rule) for stage in reduction.stages))
     return reduction
+
+
+def encode_segments(segments: Segments) -> Segments:
+    return replace(segments, stage=recode(segments.stage, segments, order_key))
 
 
 def encoding_pass(rule: Rule) -> Callable[[Module], Module]:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hloreduce.ir.builder import Builder
+from hloreduce.ir.forms import IsForm
 from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.parts import Part
-from hloreduce.ir.reduction import Reduction, Stage
+from hloreduce.ir.reduction import Stage
 from hloreduce.ir.types import ELEMENT_TYPES, F16, KERNEL_TYPES, ElementType, Kind
 from hloreduce.library.combiners import Encoding, Monoid, first_extremum, identity_of, simple_monoid
 from hloreduce.passes.laws.analysis import monoid_name
@@ -71,7 +72,7 @@ def _key_type(element: ElementType) -> ElementType:
     return ELEMENT_TYPES[f"i{element.bits}"]
 
 
-def order_key(part: Part, stage: Stage, reduction: Reduction) -> Encoding | None:
+def order_key(part: Part, stage: Stage, form: IsForm) -> Encoding | None:
     """A key in place of the float of a plain maximum or minimum, or of an argmax."""
     position = part.positions[0]
     element, *others = (value.element for value in part.combine.returns)
@@ -86,7 +87,7 @@ def order_key(part: Part, stage: Stage, reduction: Reduction) -> Encoding | None
             model, keyed = (first_extremum(each, others[0], largest=largest) for each in (element, _key_type(element)))
             if part.combine.structure() == model.combine.structure():
                 identity = keyed.identity[0], stage.identity[part.positions[1]]
-                flushes = reduction.subnormals == "flush" and element != F16  # XLA compares those as normal f32s
+                flushes = form.subnormals == "flush" and element != F16  # XLA compares those as normal f32s
                 return _Key(element, largest, True, flushes).encoding(Monoid(keyed.combine, identity))
     return None
 

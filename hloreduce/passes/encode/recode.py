@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Value
@@ -15,10 +15,11 @@ from hloreduce.library.combiners import Encoding, Monoid
 
 #: Gives the encoding of one part of a stage, or None to hold it as it is.
 Rule: TypeAlias = Callable[[Part, Stage, Reduction], Encoding | None]
+F = TypeVar("F")
 
 
-def recode(stage: Stage, reduction: Reduction, rule: Rule) -> Stage:
-    found = [rule(part, stage, reduction) for part in stage.parts]
+def recode(stage: Stage, form: F, rule: Callable[[Part, Stage, F], Encoding | None]) -> Stage:
+    found = [rule(part, stage, form) for part in stage.parts]
     if not any(found):
         return stage
     parts = [
@@ -39,11 +40,12 @@ def recode(stage: Stage, reduction: Reduction, rule: Rule) -> Stage:
         return b.inline(stage.finish, [*(state[i] for i in sorted(state)), *rest])
 
     carried = [value.type for value in stage.map.arguments]
+    others = [value.type for value in stage.finish.arguments[len(stage.identity) :]]
     return replace(
         stage,
         map=prune(build_region(carried, map_)),
         combine=join_parts([encoding.monoid.combine for _, encoding in parts]),
-        finish=build_region([*(each.type for each in identity), *carried], finish),
+        finish=build_region([*(each.type for each in identity), *others], finish),
         identity=identity,
     )
 

@@ -13,14 +13,17 @@ from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.segments import SEGMENTS
 from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
 from hloreduce.ir.views import LOAD, View, compose
-from hloreduce.passes.fuse.producers import suits_kernel
+from hloreduce.passes.fuse.producers import fuse_producers, suits_kernel
 from hloreduce.passes.prepare.canonicalize import simplify
 
 _LEAST_ROW = 16  # a reduction would fetch the lanes of a shorter row one by one, which XLA's gather does as fast
 
 
 def fuse_gathers(module: Module) -> Module:
-    return map_bodies(module, _fuse)
+    """Segments then compute the indices of their lookups too, which a gather needed whole."""
+    fused = map_bodies(module, _fuse)
+    maps = (region for op in fused.walk() if op.name == SEGMENTS for region in op.regions)
+    return fuse_producers(fused) if any(op.name == LOOKUP for region in maps for op in region.ops) else fused
 
 
 def _fuse(region: Region) -> Region:

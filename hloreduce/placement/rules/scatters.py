@@ -11,11 +11,13 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.types import F32, KERNEL_TYPES
 from hloreduce.passes.form.segments import Scatter, as_segments, needs_wide_state
+from hloreduce.passes.form.tiny_segments import is_tiny
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.placement.rules.reasons import Reason, Rule
 from hloreduce.placement.target import Target
 
 _LEAST_POINTS = 1024
+_SHARED_UPDATES = 1 << 17  # from here on, threads share the updates
 _CACHED_ELEMENTS = 1 << 15
 _LONG_ROW, _LONG_GATHERED_ROW = 64, 8
 _LONGEST_CHAIN = 16
@@ -42,7 +44,12 @@ def _slower(scatter: Scatter, producers: Mapping[Value, Op]) -> Rule | None:
     updates, width = scatter.batch * scatter.updates, scatter.width
     if updates * width < _LEAST_POINTS or scatter.updates == 1:
         return Rule.FEW_UPDATES
-    if updates >= _LEAST_POINTS and width >= _LONG_GATHERED_ROW and _is_gathered(scatter.indexing.slices, producers):
+    if is_tiny(scatter.batch, scatter.updates, scatter.count, width):
+        return None
+    if width == 1 and scatter.updates >= max(_SHARED_UPDATES, 2 * scatter.count):
+        return None
+    is_worth_fusing = width >= _LONG_GATHERED_ROW or scatter.updates >= scatter.count
+    if updates >= _LEAST_POINTS and is_worth_fusing and _is_gathered(scatter.indexing.slices, producers):
         return None
     each = 1 if width >= _LONG_ROW else 4 if scatter.count * width <= _CACHED_ELEMENTS else 16  # long rows repay a sort
     return Rule.SPARSE_UPDATES if scatter.updates < each * scatter.count else None

@@ -50,7 +50,7 @@ def test_running_out_of_memory_is_an_error():
 def test_a_large_batch_of_segments_shares_its_tables():
     function = jax.vmap(lambda values, ids: jax.ops.segment_sum(values, ids, 2))
     rng = np.random.default_rng(0)
-    values, ids = rng.integers(0, 99, (20_000, 8)).astype(np.float32), rng.integers(0, 2, (20_000, 8), np.int32)
+    values, ids = rng.integers(0, 99, (20_000, 13)).astype(np.float32), rng.integers(0, 2, (20_000, 13), np.int32)
     (form,) = forms(fused(function, values, ids), Segments)
     assert plan_form(form, cpu.Cpu.host()).scratch_bytes <= 1 << 16
     expected = np.stack([(values * (ids == segment)).sum(1) for segment in (0, 1)], 1)

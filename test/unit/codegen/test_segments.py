@@ -1,15 +1,19 @@
 """Reductions by key, against NumPy. Sums are of small whole numbers, so every order gives the same bits."""
 
 import math
+import operator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import sparse
 from walk_support import assert_same_bits, forms, fused, on_engines, schedules
 
 import hloreduce
+from hloreduce.ir.indexing import LOOKUP
+from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.segments import Segments
 from hloreduce.placement import Target, lower_for
 
@@ -69,6 +73,9 @@ def expected(kind, operand, ids, updates):
         ("max", "f4", "i4", 300, 200, (100,), "sort"),
         ("add", "f4", "i8", 8193, 5000, (81,), "sort"),
         ("max", "?", "i4", 2000, 100, (), "tables"),
+        ("add", "f8", "i4", 50001, 9000, (), "runs=1"),
+        ("min", "f2", "i8", 16384, 3, (), "runs=1"),
+        ("multiply", "f4", "i4", 9000, 30000, (), "sort runs=1"),
     ],
 )
 def test_any_indices(kind, dtype, index, length, count, row, method):
@@ -82,6 +89,50 @@ def test_any_indices(kind, dtype, index, length, count, row, method):
         assert_same_bits(kernel(operand, ids, updates), expected(kind, operand, ids, updates))
     for backend, (result,) in on_engines(module, operand, patterns[4], updates):
         assert_same_bits(result, expected(kind, operand, patterns[4], updates), backend)
+
+
+@pytest.mark.parametrize("place", [1, 15, 16, 17, 8191, 8192, 8193, 16380, 16389])
+def test_one_update_out_of_order_is_noticed(place):
+    operand, ids, updates = small(4000), np.sort(RNG.integers(1, 4000, 16390)), small(16390)
+    ids[place] = 0
+    assert_same_bits(_add(operand, ids, updates), expected("add", operand, ids, updates))
+
+
+_add = hloreduce.jit(lambda *arrays: scatter("add", *arrays))
+
+
+def test_runs_along_lines_that_end_within_a_vector():
+    ids, updates = np.sort(RNG.integers(0, 3000, 300 * 37)), small((300, 40))
+    function = hloreduce.jit(lambda i, x: jnp.zeros(3000, "f4").at[i].add(x[:, :37]))
+    assert_same_bits(
+        function(ids.reshape(300, 37), updates), expected("add", np.zeros(3000, "f4"), ids, updates[:, :37].ravel())
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "index", "length", "count"),
+    [("add", "i4", "i1", 2, 200), ("max", "f4", "i8", 8, 10), ("add", "f2", "u4", 3, 4), ("min", "f8", "u8", 12, 17)],
+)
+def test_a_batch_of_tiny_scatters_is_a_reduction(kind, dtype, index, length, count):
+    operands, updates = small((600, count), dtype), small((600, length), dtype)
+    ids = id_patterns(600 * length, count, index)[4].reshape(600, length)
+    module = fused(jax.vmap(lambda *arrays: scatter(kind, *arrays)), operands, ids, updates)
+    assert (len(forms(module, Reduction)), forms(module, Segments)) == (1, [])
+    wanted = np.stack([expected(kind, *member) for member in zip(operands, ids, updates, strict=True)])
+    for backend, (result,) in on_engines(module, operands, ids, updates):
+        assert_same_bits(result, wanted, backend)
+
+
+@pytest.mark.parametrize(("form", "row"), [("BCOO", ()), ("BCOO", (5,)), ("BCSR", ()), ("BCSR", (5,))])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_sparse_product_looks_up_its_own_terms(form, row, dtype):
+    """The matrix has empty rows at both ends, and padding after its entries."""
+    dense, x = small((500, 300), dtype) * (RNG.random((500, 300)) < 0.04), small((300, *row), dtype)
+    dense[:3] = dense[-2:] = 0
+    matrix = getattr(sparse, form).fromdense(dense, nse=7001)
+    (segments,) = forms(fused(operator.matmul, matrix, x), Segments)
+    assert any(op.name == LOOKUP for op in segments.stage.map.ops)
+    np.testing.assert_array_equal(hloreduce.jit(operator.matmul)(matrix, x), dense @ x)
 
 
 def _two_indices(x, i, j):

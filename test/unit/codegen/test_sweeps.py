@@ -105,6 +105,27 @@ def test_a_sum_never_steps_down_however_it_is_shared(sizes, axis, reverse):
     assert (steps >= 0).all() and not steps[terms[1:] == 0].any()
 
 
+@pytest.mark.parametrize(
+    ("kind", "length", "reverse"),
+    [
+        ("fsum", 2, False),
+        ("fsum", 7, True),
+        ("fsum", 12, False),
+        ("affine", 6, True),
+        ("hash", 5, False),
+        ("max", 16, True),
+    ],
+)
+def test_short_lines_have_the_same_bits_in_any_batch(kind, length, reverse):
+    x = (100 * np.random.default_rng(0).standard_normal((101, length))).astype("f4" if kind == "fsum" else "i4")
+    whole, few = (swept(kind, rows, Scan(1, reverse), rows.shape) for rows in (x, x[-1:]))
+    assert cpu.choose_schedule(whole, cpu.Cpu.host()).layout == "packed"
+    results = call(whole, x)
+    for row in (0, 1, 50, 100):
+        for result, alone in zip(results, call(few, x[row : row + 1]), strict=True):
+            assert result[row].tobytes() == alone.tobytes()
+
+
 @pytest.mark.parametrize("sweep", [Scan(1), Scan(0), Windows((Slide(200, 239, 40), Slide(200, 899, 700)))])
 def test_same_bits_on_any_cpu(sweep, monkeypatch):
     extents = [slide.extent for slide in sweep.slides((200, 200))]

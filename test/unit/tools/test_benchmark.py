@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[3]
 sys.path.insert(0, str(ROOT))
 
-from tools.benchmark import applications, cases, data, family, report  # noqa: E402
+from tools.benchmark import applications, cases, data, family, family_shapes, report  # noqa: E402
 
 
 def test_the_standard_suite_has_64_cases():
@@ -39,6 +39,12 @@ def test_random_cases_follow_their_seed():
     first = cases.random_cases(1, 50)
     assert first == cases.random_cases(1, 50) != cases.random_cases(2, 50)
     assert min(case.input.nbytes for case in first) >= 2e6
+
+
+def test_random_shapes_of_the_family_follow_their_seed():
+    first = family_shapes.shape_cases(1, 20)
+    assert first == family_shapes.shape_cases(1, 30)[:20] != family_shapes.shape_cases(2, 20)
+    assert {case.row for case in first} == {"normalise", "scan", "window", "segment", "select"}
 
 
 def test_a_case_counts_the_bytes_that_it_reads_and_writes():

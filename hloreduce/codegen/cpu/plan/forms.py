@@ -19,9 +19,10 @@ from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.program import CONCATENATE, REVERSE
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
+from hloreduce.ir.segments import Segments
 from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
 from hloreduce.ir.views import View
-from hloreduce.passes import encode
+from hloreduce.passes.encode import encode, encode_segments
 from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.passes.fuse.producers import pull, stored_values
 
@@ -29,7 +30,9 @@ _MOST_SPLAT_BYTES = 256
 
 
 def tuned(form: Form) -> Form:
-    """A reduction gets its encodings once it is known to be a kernel. They would slow XLA down."""
+    """A form gets its encodings once it is known to be a kernel. They would slow XLA down."""
+    if isinstance(form, Segments):
+        return encode_segments(form)
     return encode(one_pass(form)) if isinstance(form, Reduction) else form
 
 

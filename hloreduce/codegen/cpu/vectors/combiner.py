@@ -49,3 +49,13 @@ class Combiner:
 
 def flatten(states: States) -> Vars:
     return [part for state in states for part in state]
+
+
+def earlier_lanes(lanes: int, *, reverse: bool = False) -> list[list[int | None]]:
+    """For each level of a scan across a power of two of lanes, the lane that goes before each one, if any.
+
+    In runs of 2, 4, 8... the first half's total goes before the second.
+    """
+    order = list(range(lanes))[:: -1 if reverse else 1]
+    levels = range(lanes.bit_length() - 1)
+    return [[order[(n >> level << level) - 1] if n >> level & 1 else None for n in order] for level in levels]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge, views_in
+from hloreduce.codegen.cpu.vectors.measures import LANES
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region
 from hloreduce.ir.reduction import Order, Reduction
@@ -49,9 +50,14 @@ class Nest:
         streams = tuple(sorted(distinct.values(), key=lambda stream: -stream.nbytes))
         order = max((stage.order for stage in reduction.stages), key=list(Order).index, default=Order.ANY)
 
+        def distance(axis: Axis) -> float:
+            """Where little is reduced, the results place an axis that no load moves along, such as a one-hot's."""
+            is_unread = axis.stride(output) and not any(axis.stride(stream.view) for stream in streams)
+            return axis.stride(output) if is_unread and reduction.length < LANES else spacing(axis, streams)
+
         def axes(numbers: Iterable[int], walking: set[View], *, sort: bool) -> tuple[Axis, ...]:
             found = [Axis(sizes[n], (n,)) for n in numbers if sizes[n] > 1]
-            return merge(sorted(found, key=lambda axis: -spacing(axis, streams)) if sort else found, walking)
+            return merge(sorted(found, key=lambda axis: -distance(axis)) if sort else found, walking)
 
         kept = axes(reduction.kept, views | in_emit, sort=True) if reduction.stages else ()
         reduced = axes(reduction.dimensions, views, sort=order is Order.ANY) if reduction.length else ()

@@ -7,22 +7,23 @@ never steps down.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
 
 from hloreduce.codegen.cpu.vectors.axes import Axis
-from hloreduce.codegen.cpu.vectors.combiner import Combiner
+from hloreduce.codegen.cpu.vectors.combiner import Combiner, earlier_lanes
 from hloreduce.codegen.cpu.vectors.measures import ceil_div, in_lines
-from hloreduce.codegen.cpu.vectors.memory import Memory
+from hloreduce.codegen.cpu.vectors.memory import Memory, pick
 from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.points import Writer, step_start
 from hloreduce.codegen.cpu.walks.frame import Frame, Phases, emit_work
 from hloreduce.codegen.cpu.walks.scan.schedule import Lines, ScanSchedule
 from hloreduce.codegen.cpu.walks.walk import SCRATCH, Work
-from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var
+from hloreduce.codegen.llvm.code import Code, Index, Traits, Var, Vars, as_var, vector
 from hloreduce.codegen.sizes import greatest, known
-from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.sweeps import Scan
 
 _AHEAD_BYTES = 2 << 10
@@ -31,7 +32,8 @@ _AHEAD_BYTES = 2 << 10
 def emit_phases(reduction: Reduction, schedule: ScanSchedule, traits: Traits) -> Work:
     walk = _Walk(reduction, schedule)
     tiles, grain = math.prod(walk.tiles), schedule.grain
-    phases: Phases[_Function] = [(tiles, grain or tiles, _Function.whole_tile)]
+    whole = _Function.packed_tile if schedule.layout == "packed" else _Function.whole_tile
+    phases: Phases[_Function] = [(tiles, grain or tiles, whole)]
     if schedule.split and walk.blocks > 1:
         counts = (tiles * (walk.blocks - 1), _Function.total), (tiles * walk.blocks, _Function.one_block)
         phases = [(units, grain or units, body) for units, body in counts]
@@ -63,8 +65,9 @@ class _Function(Frame):
         self.walk, self.lanes, (self.stage,) = walk, walk.schedule.lanes, reduction.stages
         self.combine = Combiner(code, self.stage)
         (self.identity,) = self.combine.identity(1, self.lanes)
-        row = walk.lines.along if walk.rows else walk.lines.across
-        self.writer = Writer(self.reader, reduction.outputs(), self.results, reduction.sizes, row.size)
+        row = walk.lines.along.size if walk.rows else walk.lines.across.size
+        row *= walk.lines.along.size if walk.schedule.layout == "packed" else 1
+        self.writer = Writer(self.reader, reduction.outputs(), self.results, reduction.sizes, row)
 
     def whole_tile(self, unit: Index) -> None:
         origin, offsets = self._origin(unit), self._new_slot()
@@ -78,6 +81,32 @@ class _Function(Frame):
             self._append(carries, offsets)
 
         return self.code.each(0, self.walk.blocks, one)
+
+    def packed_tile(self, unit: Index) -> None:
+        """Each line has the brackets that it has in the other layouts."""
+        code, lines, lanes, origin = self.code, self.walk.lines, self.lanes, self._origin(unit)
+        pack, length = Pack(lines.across, self.walk.schedule.tile, lines.along, lanes), int(lines.along.size)
+        self.reader.prefetch(self.stage.map, pack, (*origin, (lines.across, _AHEAD_BYTES // (4 * length))))
+        states = terms = self.reader.evaluate(self.stage.map, [()] * len(pack.starts), pack, origin)
+        levels = earlier_lanes(1 << (length - 1).bit_length(), reverse=self.walk.reverse)
+        if folds := self.stage.order is Order.FOLD:
+            states = [self._onwards(self.identity, term) for term in terms]
+            order = list(range(length))[:: -1 if self.walk.reverse else 1]
+            levels = [[a if place == b else None for place in range(length)] for a, b in itertools.pairwise(order)]
+
+        def joined(level: Sequence[int | None], number: int) -> Vars:
+            places = []
+            for line, place in (divmod(number * lanes + lane, length) for lane in range(lanes)):
+                source = level[place]
+                places.append(None if source is None or source >= length else divmod(line * length + source, lanes))
+            earlier = [pick(code, dict(enumerate(part)), places) for part in zip(*states, strict=True)]
+            earlier = [code.pure(part.type, f"freeze {part}", part) for part in earlier]  # or a division could trap
+            pairs = zip(self._onwards(earlier, (terms if folds else states)[number]), states[number], strict=True)
+            return [code.select(vector("i1", map(bool, places)), *pair) for pair in pairs]
+
+        for level in levels:
+            states = [joined(level, number) for number in range(len(states))]
+        self.writer.write(pack, origin, states)
 
     def total(self, unit: Index) -> None:
         tile, number = self.code.digits(unit, [math.prod(self.walk.tiles), self.walk.blocks - 1])
@@ -190,16 +219,14 @@ class _Function(Frame):
             self.reader.prefetch(self.stage.map, pack, (*point, (walk.lines.along, steps)))
 
     def _across_lanes(self, state: Vars, count: int) -> Vars:
-        """The scan of the first `count` lanes. In runs of 2, 4, 8... the first half's total goes before the second."""
+        """The scan of the first `count` lanes."""
         lanes = self.lanes
-        order = list(range(lanes))[:: -1 if self.walk.reverse else 1]
 
         def moved(places: Sequence[int]) -> Vars:
             return [self.code.shuffle(*pair, places) for pair in zip(state, self.identity, strict=True)]
 
         if count < lanes:
             state = moved([lane if lane < count else lanes + lane for lane in range(lanes)])
-        for level in range((count - 1).bit_length()):
-            places = [order[(n >> level << level) - 1] if n >> level & 1 else lanes + order[n] for n in order]
-            state = self._onwards(moved(places), state)
+        for level in earlier_lanes(lanes, reverse=self.walk.reverse)[: (count - 1).bit_length()]:
+            state = self._onwards(moved([lanes + n if lane is None else lane for n, lane in enumerate(level)]), state)
         return state

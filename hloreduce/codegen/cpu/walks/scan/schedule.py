@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
-from hloreduce.codegen.cpu.vectors.measures import CHEAP_COMBINE, LANES, ceil_div, cost
+from hloreduce.codegen.cpu.vectors.measures import CHEAP_COMBINE, LANES, ceil_div, cost, whole_vectors
 from hloreduce.codegen.cpu.walks.tasks import grain_for
 from hloreduce.codegen.sizes import greatest, least
 from hloreduce.ir.ops import rounds
@@ -27,7 +27,9 @@ _LEAST_RUN_BYTES = 1 << 10
 class ScanSchedule:
     """The choices that the emitter of scans obeys. Counts are of points."""
 
-    layout: str  # "rows": lanes run along the scanned axis; "columns": each lane has a line of its own
+    #: "rows": lanes run along the scanned axis; "columns": each lane has a line of its own; "packed": the short lines
+    #: of a tile lie end to end in a few vectors
+    layout: str
     lanes: int
     tile: int  # lines that advance together
     block: int  # points of a line that are scanned apart, and then follow the total of those before
@@ -62,12 +64,21 @@ class Lines:
         return [*(axis.size for axis in self.outer), ceil_div(self.across.size, tile)]
 
 
+def _packed_lines(length: int) -> int:
+    """So many lines fill two vectors or more."""
+    return max(whole_vectors(length, LANES), 2 * LANES // length * (LANES % length == 0))
+
+
 def choose_schedule(reduction: Reduction, cpu: Cpu) -> ScanSchedule:
     (stage,), lines = reduction.stages, Lines.of(reduction, rows=False)
     width, length, threads = lines.across.size, lines.along.size, cpu.threads
     is_costly, folds = cost(stage.combine) > CHEAP_COMBINE, stage.order is Order.FOLD
     rows = not (lines.is_inner or folds or (is_costly and width > 2))
     sizes = [value.tensor.nbytes for value in stage.map.returns]
+    work = math.prod(reduction.sizes) * max(8, sum(map(cost, reduction.regions)) // 2)
+    if not (lines.is_inner or is_costly) and 1 < length <= LANES and width >= (tile := _packed_lines(int(length))):
+        grain = grain_for(math.prod(lines.tiles(tile)), work, threads)
+        return ScanSchedule("packed", LANES, tile, length, False, grain)
     if rows:
         lines, most = Lines.of(reduction, rows=True), LANES // 4 if is_costly else LANES
     else:  # distant lines may share one set of the cache
@@ -81,7 +92,6 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> ScanSchedule:
         count = greatest(ceil_div(width * sum(sizes), _STATES_BYTES), least(shares, width // narrowest))
         tile = least(width, ceil_div(width, count * lanes) * lanes)
     units = math.prod(lines.tiles(tile))
-    work = math.prod(reduction.sizes) * max(8, sum(map(cost, reduction.regions)) // 2)
     split = 2 * units <= threads and length >= 4 * block and work >= 4 << 20
     if not split and not any(map(rounds, stage.combine.ops)):
         block = length
