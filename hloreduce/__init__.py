@@ -4,7 +4,7 @@ import importlib
 import threading
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Error",
