@@ -13,6 +13,7 @@ from hloreduce.cli.common import duration
 from hloreduce.cli.program import Program
 from hloreduce.cli.random_inputs import POSITIVE, SMALL, Draw
 from hloreduce.ir.diagnostics import collected_warnings, format_diagnostic
+from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Module
 from hloreduce.ir.types import Array
 from hloreduce.passes.prepare.signature import module_of_op
@@ -70,7 +71,7 @@ def time_kernels(module: Module, *, exact: bool, seed: int) -> Iterator[str]:
     with collected_warnings():  # the first call has given them
         module = placement.lower_for(module, target)
     for op, decision in placement.assign(module, target).items():
-        if isinstance(decision, placement.Kernel):
+        if isinstance(decision, placement.Kernel) and op.name in FORMS:  # on random operands a loop may never end
             alone = compile(module_of_op(module, op), device="cpu")
             call = _waiting_call(alone, Draw(seed).inputs([], alone.argument_types))
             median = statistics.median(_times(call, _KERNEL_SECONDS))

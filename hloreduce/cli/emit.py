@@ -10,7 +10,7 @@ from hloreduce.codegen.cpu import machine
 from hloreduce.codegen.cpu.entry.c import CFunction, default_symbol
 from hloreduce.codegen.cpu.named_targets import named_target
 from hloreduce.ir.forms import form_of
-from hloreduce.ir.nodes import Module
+from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.program import PROGRAM
 from hloreduce.placement.outline import form_at_any_cost, outline_programs, whole_function
 from hloreduce.placement.remarks import explain
@@ -34,6 +34,15 @@ def _plans(module: Module, target: cpu.Cpu) -> str:
     return "".join(f"{op.location}: {cpu.plan_program(op.regions[0], target)}" for op in programs)
 
 
+def _kernel(op: Op, decision: placement.Kernel, target: cpu.Cpu) -> tuple[str, str]:
+    """Its name and its LLVM IR."""
+    if op.name == PROGRAM:
+        (body,), flushes = op.regions, decision.flushes
+        return cpu.loop_name(body, target, flushes=flushes), cpu.loop_llvm(body, target, flushes=flushes)
+    form = cpu.tuned(form_of(op))
+    return cpu.kernel_name(form, target), cpu.kernel_llvm(form, target)
+
+
 def _listing(written: Module, module: Module, part: str, target: cpu.Cpu) -> str:
     """The module goes the way of a call, so that this cannot disagree with `--explain`."""
     where = placement.Target(cpu=target)
@@ -41,7 +50,6 @@ def _listing(written: Module, module: Module, part: str, target: cpu.Cpu) -> str
     remarks = [f"{each.location}: {each.text}" for each in explain(written, where, decisions)]
     if part == "schedule":
         return "".join(f"{remark}\n" for remark in remarks)
-    forms = [cpu.tuned(form_of(op)) for op, decision in decisions.items() if isinstance(decision, placement.Kernel)]
-    kernels = {cpu.kernel_name(form, target): cpu.kernel_llvm(form, target) for form in forms}
+    kernels = dict(_kernel(op, how, target) for op, how in decisions.items() if isinstance(how, placement.Kernel))
     comments = (f"{'; ' if part == 'llvm' else '# '}{line}\n" for remark in remarks for line in remark.splitlines())
     return "".join(comments) + machine.listing(kernels, target, assembly=part == "assembly")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Module, Op
+from hloreduce.ir.program import is_loop_program
 from hloreduce.placement.decisions import Decision, Kernel, Xla
 from hloreduce.placement.rules.forms import why_unformed
 from hloreduce.placement.rules.hosts import can_split, on_each_device
@@ -14,15 +15,17 @@ from hloreduce.placement.target import Target
 
 
 def assign(module: Module, target: Target) -> dict[Op, Decision]:
-    """A decision for each op that is or stands for a reduction, in order, in what `lower_for` has made."""
+    """A decision for each op that is or stands for a reduction or a whole loop, in order, after `lower_for`."""
     kernels, reasons = {op for op in module.walk() if op.name in FORMS}, dict[Op, Reason]()
     for rule in AFTER_FUSION:
         found = rule(module, target, kernels) if kernels else ()
         reasons |= {op: why for op, why in found if not (target.alone and why.grade is Grade.SLOWER)}
         kernels = kernels - reasons.keys()
+    loops = {op for op in module.walk() if is_loop_program(op) and target.backend == "tuned"}
+    kernels, inside = kernels | loops, {inner for op in loops for inner in op.regions[0].walk()}
     flushes, local = flushing(module, target, kernels), on_each_device(module) if target.sharded else {}
     decisions: dict[Op, Decision] = {}
-    for op in module.walk():
+    for op in (op for op in module.walk() if op not in inside):
         sharded = target.sharded and op not in local and can_split(op)
         if op in kernels:
             decisions[op] = Kernel(sharded, op in flushes)

@@ -12,6 +12,7 @@ from hloreduce import passes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.passes.shard.pairs import pair_reduces
@@ -42,6 +43,8 @@ def bind(
     kernels, xla = CpuKernels(target.cpu), XlaOps(target.platform if target.is_gpu else None)
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
+        if op.name == PROGRAM and isinstance(whole := by_result.get(op.results[0]), Kernel):
+            return kernels.lower_loop(builder, op, register, flushes=whole.flushes)
         if op.name not in FORMS:
             return None
         form, decision = form_of(op), by_result[op.results[0]]

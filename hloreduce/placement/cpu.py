@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hloreduce.codegen import cpu
+from hloreduce.codegen.cpu.loops import MOST_CARRIED
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import warn
 from hloreduce.ir.forms import Form
-from hloreduce.ir.nodes import Value
+from hloreduce.ir.nodes import Op, Value
 from hloreduce.placement.engines import Register, call_kernel
 
 
@@ -34,13 +35,26 @@ class CpuKernels:
         form = cpu.tuned(form)
         kernel = cpu.compile_kernel(form, self.target)
         register(kernel.name, kernel.address, "cpu")
-        return call_kernel(builder, kernel.name, form.sources, form.result_types, in_place=form.in_place)
+        return call_kernel(builder, kernel.name, form.sources, form.result_types, {0: 0} if form.in_place else {})
+
+    def lower_loop(self, builder: Builder, program: Op, register: Register, *, flushes: bool) -> Sequence[Value]:
+        """A large carry is updated where it lies."""
+        (body,), types = program.regions, [value.tensor for value in program.results]
+        kernel = cpu.compile_loop(body, self.target, flushes=flushes)
+        register(kernel.name, kernel.address, "cpu")
+        starts = dict(zip(body.ops[-1].results, body.ops[-1].operands, strict=True))
+        in_place = {
+            place: body.arguments.index(starts[value])
+            for place, value in enumerate(body.returns)
+            if value.tensor.size > MOST_CARRIED and starts[value] in body.arguments
+        }
+        return call_kernel(builder, kernel.name, program.operands, types, in_place)
 
     def pin(self, builder: Builder, value: Value, register: Register) -> Value:
         """XLA for a CPU drops an `optimization_barrier` before it fuses, in jaxlib 0.10.2."""
         kernel = cpu.idle_kernel(self.target)
         register(kernel.name, kernel.address, "cpu")
-        return call_kernel(builder, kernel.name, [value], [value.tensor], in_place=True)[0]
+        return call_kernel(builder, kernel.name, [value], [value.tensor], {0: 0})[0]
 
 
 CPU = CpuKernels()

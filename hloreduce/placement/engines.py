@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
@@ -21,9 +21,6 @@ Register: TypeAlias = Callable[[str, int, str], None]
 KERNEL_PREFIX = "hloreduce_"
 
 _TYPED_FFI = Number(4, I32)
-_FIRST_OPERAND = Verbatim(
-    "#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 0, operand_tuple_indices = []>"
-)
 
 
 class Engine(Protocol):
@@ -47,9 +44,9 @@ def is_kernel_call(op: Op) -> bool:
 
 
 def call_kernel(
-    builder: Builder, name: str, operands: Sequence[Value], types: Sequence[TensorType], *, in_place: bool = False
+    builder: Builder, name: str, operands: Sequence[Value], types: Sequence[TensorType], in_place: Mapping[int, int]
 ) -> Sequence[Value]:
-    """Append a call of the FFI handler `name`. With `in_place`, its one result is the buffer of its first operand."""
+    """Append a call of the FFI handler `name`. `in_place` says which results are the buffers of which operands."""
     attributes: dict[str, Attribute] = {
         "call_target_name": name,
         "api_version": _TYPED_FFI,
@@ -57,8 +54,14 @@ def call_kernel(
         "operand_layouts": _row_major(operand.tensor for operand in operands),
         "result_layouts": _row_major(types),
     }
-    attributes |= {"output_operand_aliases": ArrayAttr((_FIRST_OPERAND,))} if in_place else {}
+    aliases = (_alias([result] * (len(types) > 1), operand) for result, operand in in_place.items())
+    attributes |= {"output_operand_aliases": ArrayAttr(tuple(aliases))} if in_place else {}
     return builder.op("stablehlo.custom_call", operands, types, attributes)
+
+
+def _alias(result: Sequence[int], operand: int) -> Verbatim:
+    fields = f"output_tuple_indices = {result}, operand_index = {operand}, operand_tuple_indices = []"
+    return Verbatim(f"#stablehlo.output_operand_alias<{fields}>")
 
 
 def _row_major(types: Iterable[TensorType]) -> ArrayAttr:

@@ -12,6 +12,7 @@ from hloreduce.ir.products import Product
 from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.placement import marks
+from hloreduce.placement.loops import put_back, set_aside
 from hloreduce.placement.rules import table
 from hloreduce.placement.rules.forms import refused
 from hloreduce.placement.rules.reasons import Grade
@@ -23,7 +24,10 @@ def lower_for(module: Module, target: Target) -> Module:
     """What `assign` is to see of a module."""
     before, after = target.passes
     module = passes.lower(module, before)
-    return passes.lower(leave(module, target), after) if after else module
+    if not after:
+        return module
+    module, loops = set_aside(module, target)
+    return put_back(passes.lower(leave(module, target), after), loops)
 
 
 def leave(module: Module, target: Target, rules: Iterable[table.Early] = table.BEFORE_FORMING) -> Module:

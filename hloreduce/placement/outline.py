@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hloreduce import passes
 from hloreduce.codegen.cpu import Cpu, op_refusal
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
-from hloreduce.ir.program import PROGRAM, fits_program
+from hloreduce.ir.program import PROGRAM, WHILE, fits_program
 from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.symbols import entry_function, isolate, target_of
 from hloreduce.ir.types import TensorType
@@ -29,7 +30,7 @@ def form_at_any_cost(module: Module) -> Module:
 
 
 def outline_programs(module: Module, cpu: Cpu = ANY_CPU) -> Module:
-    """Each run of ops that a plan can hold becomes a program, if it has a form or is a whole function."""
+    """Each run of ops that a plan can hold becomes a program, if it has a form or a loop, or is a whole function."""
     return map_bodies(module, lambda body: _whole(body) if _fits(body, cpu) else _outline(body, cpu))
 
 
@@ -38,14 +39,21 @@ def whole_function(module: Module, cpu: Cpu) -> Function:
     module = flatten_signature(isolate(module, entry_function(module)))
     if not _is_static((function := entry_function(module)).body):
         raise Error(f"'{function.name}' has dynamic shapes, and an object file is made for one size", function.location)
-    function = entry_function(module := form_at_any_cost(module))
+    written, function = module, entry_function(module := form_at_any_cost(module))
     for op in function.body.ops:
         if not _is_taken(op, cpu):
             decision = assign(module, Target(cpu=cpu, alone=True)).get(op)
             reason = op_refusal(op, cpu) if fits_program(op) else isinstance(decision, Xla) and decision.reason
+            reason = _why_no_loop(op, written, cpu) if op.name == WHILE else reason
             problem = f"'{target_of(op)}' is in no kernel, so it needs XLA, and an object file has none"
             raise Error(f"{problem}: {reason}" if reason else problem, op.location)
     return function
+
+
+def _why_no_loop(loop: Op, written: Module, cpu: Cpu) -> str | None:
+    """The passes have since formed its reductions, so the reason lies in the loop as it was before them."""
+    ops = passes.lower(written, Target(cpu=cpu, alone=True).passes[0]).walk()
+    return next((op_refusal(op, cpu) for op in ops if (op.name, op.location) == (WHILE, loop.location)), None)
 
 
 def _is_static(body: Region) -> bool:
@@ -54,6 +62,10 @@ def _is_static(body: Region) -> bool:
 
 def _is_taken(op: Op, cpu: Cpu) -> bool:
     return fits_program(op) and op_refusal(op, cpu) is None
+
+
+def _is_work(op: Op) -> bool:
+    return op.name in FORMS or op.name == WHILE
 
 
 def _fits(body: Region, cpu: Cpu) -> bool:
@@ -74,7 +86,7 @@ def _outline(region: Region, cpu: Cpu) -> Region:
     for is_taken, group in itertools.groupby(region.ops, lambda op: _is_taken(op, cpu)):
         stop += len(run := list(group))
         results = [value for op in run for value in op.results if last_uses.get(value, 0) >= stop]
-        if is_taken and any(op.name in FORMS for op in run):
+        if is_taken and any(map(_is_work, run)):
             ops.append(_program(run, results))
         else:
             ops += [
@@ -85,7 +97,7 @@ def _outline(region: Region, cpu: Cpu) -> Region:
 
 def _program(run: Sequence[Op], results: Sequence[Value]) -> Op:
     """An op that defines the `results` of the run in its place."""
-    inside, location = Region((), tuple(run), tuple(results)), next(op.location for op in run if op.name in FORMS)
+    inside, location = Region((), tuple(run), tuple(results)), next(filter(_is_work, run)).location
     builder, arguments = Builder(location), {value: Value(value.type) for value in inside.captures()}
     body = builder.region(arguments.values(), builder.inline(inside, (), arguments))
     return Op(PROGRAM, tuple(arguments), tuple(results), regions=(body,), location=location)

@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.products import Product
 from hloreduce.ir.rewrite import direct_users
-from hloreduce.ir.tensors import scalar_constant
 from hloreduce.ir.types import TensorType
 from hloreduce.placement.engines import is_kernel_call
 from hloreduce.placement.flow import handed_on, is_control, is_exact, tensor_regions, trace_back
+from hloreduce.placement.rules.loops import most_turns
 
 #: XLA runs these once, into memory. A pin on an update would make it copy the whole operand.
 _UPDATE = "stablehlo.dynamic_update_slice"
@@ -53,17 +53,8 @@ def _may_be_repeated(value: Value, users: Mapping[Value, Sequence[Op | None]]) -
 
 def _is_written(op: Op, producers: Mapping[Value, Op]) -> bool:
     if op.name == "stablehlo.while":
-        return not _turns_once(op, producers)
+        turns = most_turns(op, producers)
+        return turns is None or turns > 1  # or XLA may drop the loop
     if product := Product.of(op):
         return product.depth > 1
     return op.name == _UPDATE or (op.name in _WRITTEN and not is_exact(op))
-
-
-def _turns_once(loop: Op, producers: Mapping[Value, Op]) -> bool:
-    """Whether the condition compares constants at most 1 apart at the start, so that XLA may drop the loop."""
-    condition = loop.regions[0]
-    compare, first = producers.get(condition.returns[0]), dict(zip(condition.arguments, loop.operands, strict=True))
-    if compare is None or compare.name != "stablehlo.compare":
-        return False
-    left, right = (scalar_constant(producers.get(first.get(value, value))) for value in compare.operands)
-    return left is not None and right is not None and abs(left.array.item() - right.array.item()) <= 1

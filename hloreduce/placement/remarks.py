@@ -9,6 +9,7 @@ from hloreduce.ir.diagnostics import Location, format_diagnostic
 from hloreduce.ir.forms import form_of
 from hloreduce.ir.locations import source_locations
 from hloreduce.ir.nodes import Module, Op
+from hloreduce.ir.program import PROGRAM
 from hloreduce.placement.cpu import CpuKernels
 from hloreduce.placement.decisions import Decision, Xla
 from hloreduce.placement.relatives import REDUCTIONS
@@ -17,6 +18,8 @@ from hloreduce.placement.target import Target
 
 #: The name under which the text that JAX lowers a function to is parsed.
 JAX_TEXT = "<jax>"
+
+_IN_A_LOOP = "kernel: one function runs the whole loop"
 
 
 class Remark(NamedTuple):
@@ -39,10 +42,11 @@ def explain(written: Module, target: Target, decisions: Mapping[Op, Decision]) -
         if isinstance(decision, Xla):
             text = f"xla: {decision.reason}"
         else:
-            text = CpuKernels(target.cpu).describe(form_of(op))
+            text = _IN_A_LOOP if op.name == PROGRAM else CpuKernels(target.cpu).describe(form_of(op))
             text += "; it flushes subnormals, as XLA does beside it" * (decision.flushes and not target.jax_program)
         text += "; on each device's shard" * decision.sharded
-        found += [Remark(location, text, op) for location in source_locations(op)]
+        inside = [each for each in op.regions[0].walk() if each.name in REDUCTIONS] if op.name == PROGRAM else []
+        found += [Remark(location, text, op) for each in (op, *inside) for location in source_locations(each)]
     explained = {remark.location for remark in found}
     rest = for_each_reduction(written, f"xla: {Reason(Rule.IDLE)}")
     return found + [remark for remark in rest if remark.location not in explained]

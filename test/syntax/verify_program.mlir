@@ -44,11 +44,11 @@ func.func @dynamic(%x: tensor<?xf32>) {
 
 // -----
 
-func.func @product(%x: tensor<4xf32>) {
+func.func @foreign(%x: tensor<4xf32>) {
   %r = "hloreduce.program"(%x) ({
   ^bb0(%a: tensor<4xf32>):
-    // expected-error@+1 {{cannot hold this 'stablehlo.dot_general'}}
-    %p = stablehlo.dot_general %a, %a, contracting_dims = [0] x [0] : (tensor<4xf32>, tensor<4xf32>) -> tensor<f32>
+    // expected-error@+1 {{cannot hold this 'stablehlo.reduce_precision'}}
+    %p = "stablehlo.reduce_precision"(%a) {exponent_bits = 8 : i32, mantissa_bits = 7 : i32} : (tensor<4xf32>) -> tensor<4xf32>
     stablehlo.return %a : tensor<4xf32>
   }) : (tensor<4xf32>) -> tensor<4xf32>
   return

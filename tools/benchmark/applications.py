@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 import hloreduce
-from tools.benchmark import everyday_jobs, jobs
+from tools.benchmark import everyday_jobs, jobs, loop_jobs
 from tools.benchmark.job_parts import Jobs
 from tools.benchmark.timing import Call, in_turn, seconds_of
 from tools.benchmark.worker import first_line, in_new_process
@@ -69,6 +69,10 @@ def applications(options: argparse.Namespace) -> Iterator[list[str]]:
 
 def everyday(options: argparse.Namespace) -> Iterator[list[str]]:
     return _table(everyday_jobs.JOBS, options)
+
+
+def loops(options: argparse.Namespace) -> Iterator[list[str]]:
+    return _table(loop_jobs.JOBS, options)
 
 
 def _table(suite: Jobs, options: argparse.Namespace) -> Iterator[list[str]]:

@@ -40,6 +40,7 @@ CASE_SUITES = {
 TABLE_SUITES = {
     "applications": "applications",
     "everyday": "applications",
+    "loops": "applications",
     "calls": "calls",
     "stats": "stats",
     "stats_costs": "stats",

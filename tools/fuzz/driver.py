@@ -16,7 +16,7 @@ from pathlib import Path
 import jax
 
 from tools.capped import Capped, Died
-from tools.fuzz import generator, memory, results, speed
+from tools.fuzz import generator, loops, memory, results, speed
 from tools.fuzz.program import Program
 from tools.fuzz.results import Finding
 from tools.fuzz.shrink import shrink
@@ -30,6 +30,7 @@ _HUNTS = {
     "results": (generator.for_results, results.judge),
     "memory": (generator.for_memory, memory.judge),
     "speed": (generator.for_speed, speed.judge),
+    "loops": (loops.scripts, loops.judge),
 }
 
 
@@ -107,7 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             tried += 1
             programs = itertools.takewhile(in_time, _HUNTS[hunt][0](seed, options.devices))
             if finding := next(filter(None, map(judge, programs)), None):
-                if hunt != "speed" and seen[finding.kind] < options.shrink:
+                if isinstance(finding.program, Program) and hunt != "speed" and seen[finding.kind] < options.shrink:
                     finding = shrink(finding, judge, in_time)
                 _report(seed, finding, options.reproducers, is_new=seen[finding.kind] < max(options.shrink, 1))
                 seen[finding.kind] += 1

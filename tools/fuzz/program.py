@@ -9,7 +9,7 @@ from typing import Any
 
 Shape = tuple[int, ...]
 
-_PRELUDE = """\
+PRELUDE = """\
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -100,7 +100,7 @@ class Program:
         """A script that defines `program` and its `arguments`."""
         settings = 'jax.config.update("jax_enable_x64", True)\n' * self.needs_x64
         settings += f'jax.config.update("jax_num_cpu_devices", {self.devices})\n' * (self.devices > 1)
-        return f"{_PRELUDE}\n{settings}\n{self._function_text()}\n\n\n{self._arguments_text()}\n"
+        return f"{PRELUDE}\n{settings}\n{self._function_text()}\n\n\n{self._arguments_text()}\n"
 
     def load(self) -> tuple[Any, list[Any]]:
         """The function and its arguments. The caller sees to JAX's settings."""
@@ -110,7 +110,7 @@ class Program:
 @functools.lru_cache(maxsize=8)  # programs that differ only in their data then share a function, compiled once
 def _defined(text: str) -> dict[str, Any]:
     scope: dict[str, Any] = {}
-    exec(compile(_PRELUDE + text, "<program>", "exec"), scope)
+    exec(compile(PRELUDE + text, "<program>", "exec"), scope)
     return scope
 
 

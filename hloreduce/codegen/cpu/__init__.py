@@ -10,7 +10,7 @@ from hloreduce.codegen.cpu import machine
 from hloreduce.codegen.cpu.entry.xla import handler_llvm
 from hloreduce.codegen.cpu.host import host_problem
 from hloreduce.codegen.cpu.machine import Cpu
-from hloreduce.codegen.cpu.plan.build import plan_form, plan_program
+from hloreduce.codegen.cpu.plan.build import plan_form, plan_loop, plan_program
 from hloreduce.codegen.cpu.plan.emit import plan_llvm
 from hloreduce.codegen.cpu.plan.forms import op_refusal, tuned
 from hloreduce.codegen.cpu.plan.model import Plan
@@ -18,7 +18,7 @@ from hloreduce.codegen.cpu.plan.sized import SizedPlan, Sizing, sized_plan
 from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import Form
-from hloreduce.ir.nodes import Function, Module
+from hloreduce.ir.nodes import Function, Module, Region
 
 __all__ = [
     "Cpu",
@@ -28,11 +28,14 @@ __all__ = [
     "Sizing",
     "choose_schedule",
     "compile_kernel",
+    "compile_loop",
     "describe",
     "host_problem",
     "idle_kernel",
     "kernel_llvm",
     "kernel_name",
+    "loop_llvm",
+    "loop_name",
     "op_refusal",
     "plan_llvm",
     "plan_program",
@@ -77,8 +80,11 @@ def _with_handler(plan: Plan) -> str:
 def kernel_name(form: Form, cpu: Cpu, schedule: object = None) -> str:
     """The hash of all that its code depends on."""
     builder = Builder()
-    module = Module((Function("kernel", builder.region(form.sources, form.build(builder))),))
-    text = f"{cpu}\n{schedule or choose_schedule(form, cpu)}\n{module}"
+    return _name(builder.region(form.sources, form.build(builder)), cpu, schedule or choose_schedule(form, cpu))
+
+
+def _name(body: Region, cpu: Cpu, choices: object) -> str:
+    text = f"{cpu}\n{choices}\n{Module((Function('kernel', body),))}"
     return "hloreduce_" + hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
@@ -87,6 +93,20 @@ def compile_kernel(form: Form, cpu: Cpu, schedule: object = None) -> Kernel:
     chosen = schedule or choose_schedule(form, cpu)
     name = kernel_name(form, cpu, chosen)
     return Kernel(name, machine.load(lambda: kernel_llvm(form, cpu, chosen), cpu, name))
+
+
+def loop_llvm(body: Region, cpu: Cpu, *, flushes: bool) -> str:
+    """As `kernel_llvm`, for the region of a program that is one loop."""
+    return _with_handler(plan_loop(body, cpu, flushes=flushes))
+
+
+def loop_name(body: Region, cpu: Cpu, *, flushes: bool) -> str:
+    return _name(body, cpu, flushes)
+
+
+def compile_loop(body: Region, cpu: Cpu, *, flushes: bool) -> Kernel:
+    name = loop_name(body, cpu, flushes=flushes)
+    return Kernel(name, machine.load(lambda: loop_llvm(body, cpu, flushes=flushes), cpu, name))
 
 
 def idle_kernel(cpu: Cpu) -> Kernel:

@@ -79,6 +79,7 @@ class Cpu:
         is_zen = self.cpu.startswith("znver")
         is_wide = "+avx512f" in self.features.split(",") or self.cpu == "x86-64-v4"
         registers = Traits(64, 32, mask_registers=True) if is_wide else Traits(32, 16) if is_x86 else Traits(16, 32)
+        registers = registers._replace(has_extrema=not is_x86)
         huge_pages = "linux" in self.triple and not self.standalone
         return registers._replace(fast_subnormals=is_zen, streaming_stores=is_zen, huge_pages=huge_pages)
 

@@ -6,9 +6,10 @@ LLVM nothing to do but select instructions, which keeps a kernel's compile time 
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, cast
 
@@ -56,7 +57,7 @@ class Var(NamedTuple):
     @property
     def is_constant(self) -> bool:
         """Whether every lane holds one known value."""
-        return self.text.startswith("splat")
+        return self.text.startswith("splat") or self.text.removeprefix("-")[:1].isdigit()
 
 
 I32, I64, POINTER, VOID = Type("i32"), Type("i64"), Type("ptr"), Type("void")
@@ -85,6 +86,12 @@ def vector(scalar: str, values: Iterable[int]) -> Var:
 def _integer(type_: Type, value: int) -> str:
     half = 1 << (type_.bits - 1)
     return str((value + half) % (2 * half) - half)
+
+
+def global_data(address: Var, data: bytes) -> str:
+    """The definition of constant bytes, on a cache line's border."""
+    text = "\\" + data.hex("\\") if data else ""
+    return f'{address.text} = private constant [{len(data)} x i8] c"{text}", align 64'
 
 
 def as_var(index: Index) -> Var:
@@ -124,6 +131,7 @@ class Traits(NamedTuple):
     fast_subnormals: bool = False  # whether a multiplication with a subnormal result costs only a few cycles more
     streaming_stores: bool = False  # whether stores that pass the cache by are the faster way to fill much memory
     huge_pages: bool = False  # whether `madvise` can ask for them
+    has_extrema: bool = False  # whether one instruction gives a minimum that keeps NaN and orders the zeros
 
 
 class Code:
@@ -133,6 +141,8 @@ class Code:
         self.declarations, self.traits = declarations, traits
         self._scopes = [_Scope("entry", is_loop=False)]
         self._numbers = itertools.count()
+        self._outlined: dict[str, Type] = {}
+        self.instructions = 0
 
     def text(self) -> str:
         """The instructions, which must follow the label `entry`."""
@@ -143,15 +153,43 @@ class Code:
         for scope in self._scopes:
             if instruction in scope.known:
                 return scope.known[instruction]
-        depth, needed = len(self._scopes) - 1, max((operand.depth for operand in operands), default=0)
-        while depth > needed and self._scopes[depth].is_loop:
-            depth -= 1
+        depth = self._depth_for(operands)
+        self.instructions += 1
         result = self._scopes[depth].known[instruction] = Var(type_, f"%v{next(self._numbers)}", depth)
         self._scopes[depth].lines.append(_line(result, instruction))
         return result
 
+    def _depth_for(self, operands: Vars) -> int:
+        depth, needed = len(self._scopes) - 1, max((operand.depth for operand in operands), default=0)
+        while depth > needed and self._scopes[depth].is_loop:
+            depth -= 1
+        return depth
+
+    def is_invariant(self, value: Var) -> bool:
+        """Whether what depends on `value` alone would leave a loop."""
+        return self._depth_for([value]) < len(self._scopes) - 1
+
+    @contextlib.contextmanager
+    def outside(self, depth: int) -> Iterator[None]:
+        """Write before the loops and branches that are open, but for the first `depth` of them."""
+        self._scopes, inner = self._scopes[: depth + 1], self._scopes[depth + 1 :]
+        try:
+            yield
+        finally:
+            self._scopes += inner
+
+    def once(self, key: str, make: Callable[[], Var], *operands: Var) -> Var:
+        """As `pure`, for all that `make` writes. `key` tells it from any other."""
+        for scope in self._scopes:
+            if key in scope.known:
+                return scope.known[key]
+        with self.outside(depth := self._depth_for(operands)):
+            result = self._scopes[depth].known[key] = make()._replace(depth=depth)
+        return result
+
     def effect(self, type_: Type, instruction: str) -> Var:
         """An instruction that stays where it is written."""
+        self.instructions += 1
         result = Var(type_, f"%v{next(self._numbers)}", len(self._scopes) - 1)
         self._scopes[-1].lines.append(_line(result, instruction))
         return result
@@ -172,13 +210,17 @@ class Code:
         instruction = f"call {type_} @{name}({', '.join(map(str, operands))})"
         return self.pure(type_, instruction, *operands) if pure else self.effect(type_, instruction)
 
-    def outline(self, name: str, operand: Var, body: Callable[[Code, Var], Var]) -> Var:
-        """`body(code, operand)` as a function of its own, which the module holds once however often it is called."""
-        inner, symbol = Code(self.declarations, self.traits), f"@{name}.{operand.type.suffix}"
-        result = body(inner, Var(operand.type, "%x"))
-        head = f"define internal {result.type} {symbol}({operand.type} %x) nounwind"
-        self.declarations.add(f"{head} {{\nentry:\n{inner.text()}\n  ret {result}\n}}")
-        return self.pure(result.type, f"call {result.type} {symbol}({operand})", operand)
+    def outline(self, name: str, operands: Vars, body: Callable[..., Var]) -> Var:
+        """`body(code, *operands)` as a function of its own, which the module holds once however often it is called."""
+        inner, symbol = Code(self.declarations, self.traits), f"@{name}.{operands[0].type.suffix}"
+        if symbol not in self._outlined:
+            parameters = [Var(operand.type, f"%x{number}") for number, operand in enumerate(operands)]
+            result = body(inner, *parameters)
+            head = f"define internal {result.type} {symbol}({', '.join(map(str, parameters))}) nounwind"
+            self.declarations.add(f"{head} {{\nentry:\n{inner.text()}\n  ret {result}\n}}")
+            self._outlined[symbol] = result.type
+        type_ = self._outlined[symbol]
+        return self.pure(type_, f"call {type_} {symbol}({', '.join(map(str, operands))})", *operands)
 
     def intrinsic(self, name: str, first: Var, *rest: Var | float) -> Var:
         """`llvm.<name>`, overloaded on the type of `first`, which is also the result's."""
@@ -221,6 +263,8 @@ class Code:
         return self.compare("slt", vector("i32", range(first, first + lanes)), limits)
 
     def any_lane(self, condition: Var) -> Var:
+        if not condition.type.lanes:
+            return condition
         return self.call(Type("i1"), f"llvm.vector.reduce.or.{condition.type.suffix}", condition)
 
     def cast(self, opcode: str, value: Var, scalar: str) -> Var:
@@ -255,7 +299,10 @@ class Code:
         return self.pure(type_, f"shufflevector {first}, {type_} poison, <{lanes} x i32> zeroinitializer", first)
 
     def first_lane(self, value: Var) -> Var:
-        return self.pure(Type(value.type.scalar), f"extractelement {value}, i32 0", value)
+        return self.lane(value, 0)
+
+    def lane(self, value: Var, number: int) -> Var:
+        return self.pure(Type(value.type.scalar), f"extractelement {value}, i32 {number}", value)
 
     def offset(self, pointer: Var, scalar: str, index: Index) -> Var:
         if known(index) == 0:

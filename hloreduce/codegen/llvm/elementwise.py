@@ -75,7 +75,7 @@ def _emit_ops(code: Code, ops: Sequence[Op], values: dict[Value, Var], lanes: in
         elif factors := _fused_factors(op, producers):
             values[op.result] = code.intrinsic("fma", *(values[value] for value in (*factors, op.operands[0])))
         else:
-            values[op.result] = _emit_op(
+            values[op.result] = emit_op(
                 code, op, [values[operand] for operand in op.operands], function_of(op, producers)
             )
     return values
@@ -87,7 +87,8 @@ def _fused_factors(op: Op, producers: Mapping[Value, Op]) -> tuple[Value, ...]:
     return product.operands if product and product.name == "stablehlo.multiply" else ()
 
 
-def _emit_op(code: Code, op: Op, operands: Vars, function: Function | None) -> Var:
+def emit_op(code: Code, op: Op, operands: Vars, function: Function | None) -> Var:
+    """An elementwise op on vectors or on scalars."""
     name, element, result = op.name.partition(".")[2], op.operands[-1].element, op.result.element
     if name == "select":
         return code.select(*operands)

@@ -87,7 +87,7 @@ def _periodic(name: str, x: Lanes, of_turns: Callable[[Lanes, Lanes, Lanes], Lan
     code, size = x.code, abs(x)
     # Adding size - size makes NaN of an infinity.
     return of_turns(*_quarter_turns(size)).unless_rare(
-        size > _HUGE[x.width], lambda: Lanes(code, code.outline(f"{name}_of_huge", size.var, slowly)) + (size - size)
+        size > _HUGE[x.width], lambda: Lanes(code, code.outline(f"{name}_of_huge", [size.var], slowly)) + (size - size)
     )
 
 

@@ -40,7 +40,7 @@ FUNCTION, SCALAR_FUNCTION = 0.3, 10.0
 STORED, STORED_FRESH = 0.03, 0.8
 
 _MOST_IN_SEQUENCE = 8  # XLA runs no more fusions than this one after another, on one thread
-_WHOLE_LOOP_BYTES = 1024  # XLA's own limit, on all that a turn touches
+WHOLE_LOOP_BYTES = 1024  # XLA's own limit, on all that a turn touches
 #: Outside a loop a smaller loss, such as 16 calls, hides behind JAX's dispatch.
 _TOLERATED = 16 * CALL
 _TOLERATED_FOR_A_PRODUCT = 30_000
@@ -118,7 +118,7 @@ def _is_compiled_whole(fusions: Sequence[Op]) -> bool:
     ):
         return False
     written = (op.operands[1:2] if op.name == "stablehlo.dynamic_update_slice" else op.results for op in fusions)
-    return sum(value.tensor.nbytes for values in written for value in values) <= _WHOLE_LOOP_BYTES
+    return sum(value.tensor.nbytes for values in written for value in values) <= WHOLE_LOOP_BYTES
 
 
 def _fused_with_products(module: Module) -> dict[Op, Rule]:

@@ -16,6 +16,7 @@ from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import MOVERS, rounds
+from hloreduce.ir.program import FMA
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.fuse.slabs import is_pointwise
@@ -93,7 +94,7 @@ def _normalized(ops: Sequence[Op]) -> set[Op]:
 
 
 def _hands_on(op: Op) -> bool:
-    return op.name in LAYOUT_OPS or op.name in MOVERS or is_pointwise(op)
+    return op.name in LAYOUT_OPS or op.name in MOVERS or op.name == FMA or is_pointwise(op)
 
 
 def _rounds(region: Region) -> bool:

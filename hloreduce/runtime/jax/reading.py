@@ -18,6 +18,7 @@ from hloreduce import syntax
 from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.diagnostics import Error, Location
 from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.program import WHILE
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.symbols import entry_function, target_of
 from hloreduce.placement import Target, lower_for
@@ -35,7 +36,7 @@ _SEALED = "hloreduce.callee"
 _CONSTANT = "hloreduce.constant"
 _MOST_ELEMENTS = 1 << 12
 
-_REDUCES = re.compile("|".join(re.escape(f'"{name}"') for name in (*REDUCTIONS, *RELATIVES, GUEST)))
+_REDUCES = re.compile("|".join(re.escape(f'"{name}"') for name in (*REDUCTIONS, *RELATIVES, WHILE, GUEST)))
 _COMPUTES = re.compile(r'"(stablehlo|chlo)\.')
 _ELIDED = re.compile(r'"stablehlo\.constant"\(\) <\{value = dense_resource<__elided__> : [^{}]*\}>(?= :)')
 

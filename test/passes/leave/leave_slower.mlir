@@ -17,6 +17,7 @@ func.func @few_updates(%x: tensor<1000xi32>, %at: tensor<3xi32>, %v: tensor<3xi3
 
 // -----
 
+// A loop with a foreign op in it is not taken whole.
 // CHECK-LABEL: @small_loop
 // CHECK:         hloreduce.xla = "a kernel would stop XLA compiling this small loop as a whole"
 // EMIT:        xla: a kernel would stop XLA compiling this small loop
@@ -28,7 +29,9 @@ func.func @small_loop(%x: tensor<4xi32>) -> tensor<4xi32> {
     %more = stablehlo.compare GT, %sum, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
     stablehlo.return %more : tensor<i1>
   } do {
-    %twice = stablehlo.add %y, %y : tensor<4xi32>
+    %shape = stablehlo.constant dense<4> : tensor<1xi32>
+    %same = "stablehlo.dynamic_reshape"(%y, %shape) : (tensor<4xi32>, tensor<1xi32>) -> tensor<4xi32>
+    %twice = stablehlo.add %same, %y : tensor<4xi32>
     stablehlo.return %twice : tensor<4xi32>
   }
   return %r : tensor<4xi32>

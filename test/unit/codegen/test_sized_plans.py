@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from guard_support import run_guarded
 from kernel_support import build, reduction_of, stage
 
 from hloreduce.codegen import cpu
@@ -19,6 +18,7 @@ from hloreduce.ir.sweeps import Scan, Slide, Windows
 from hloreduce.ir.types import F32, I32, TensorType, scalar
 from hloreduce.ir.views import View, size_value
 from hloreduce.library.combiners import simple_monoid
+from tools.guard_pages import run_guarded
 
 pytestmark = pytest.mark.cpu
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from guard_support import guarded
 from kernel_support import build, kernel_assembly, run_reference, source
 
 from hloreduce.codegen import cpu
@@ -16,6 +15,7 @@ from hloreduce.ir.reduction import Order
 from hloreduce.ir.sweeps import Scan, Slide, Windows
 from hloreduce.ir.types import TensorType
 from hloreduce.ir.views import View
+from tools.guard_pages import guarded
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 18, 32, 33, 65, 130, 257, 1000, 4095, 4096, 8193, 16385, 32769, 70001]
 WINDOWS = [1, 1, 2, 3, 3, 5, 9, 10, 16, 17, 33, 47, 100, 163, 700]

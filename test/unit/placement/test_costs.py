@@ -31,12 +31,19 @@ def kernels(function, *arrays):
     return {isinstance(decision, placement.Kernel) for decision in decisions.values()}
 
 
+def held_by_xla(x):
+    """No loop that has this op is taken whole."""
+    return lax.reduce_precision(x, 8, 23)
+
+
 def looped(x, turns):
-    return lax.fori_loop(0, turns, lambda _, x: x - x.mean() + x.max(), x)
+    return lax.fori_loop(0, turns, lambda _, x: x - held_by_xla(x.mean()) + x.max(), x)
 
 
 def branching(x, turns):
-    return lax.while_loop(lambda x: x.sum() < turns, lambda x: lax.cond(x[0] > 0, lambda: x + x.min(), lambda: -x), x)
+    return lax.while_loop(
+        lambda x: held_by_xla(x.sum()) < turns, lambda x: lax.cond(x[0] > 0, lambda: x + x.min(), lambda: -x), x
+    )
 
 
 @pytest.mark.parametrize("function", [looped, branching])
@@ -109,7 +116,7 @@ def test_a_reduction_left_to_xla_keeps_the_promises(name):
 
 def test_a_small_loop_gets_no_pin_for_a_kernel_after_it():
     def chain(x, steps):
-        last, all_ = lax.scan(lambda x, step: ((y := x * 0.9 + step), (y, y * y)), x, steps)
+        last, all_ = lax.scan(lambda x, step: ((y := held_by_xla(x * 0.9 + step)), (y, y * y)), x, steps)
         return last.max(), all_[0].mean(0), all_[1]
 
     target = placement.Target(jax_program=True)

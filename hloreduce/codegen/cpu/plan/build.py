@@ -6,24 +6,36 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
+from hloreduce.codegen.cpu.loops import unroll
 from hloreduce.codegen.cpu.machine import Cpu
-from hloreduce.codegen.cpu.plan.forms import as_forms, is_renaming, tuned
+from hloreduce.codegen.cpu.plan.forms import as_forms, is_renaming, is_unrolled, sources_of, tuned, unrolled_region
 from hloreduce.codegen.cpu.plan.model import Buffer, Plan, Step
 from hloreduce.codegen.cpu.vectors.measures import in_lines
 from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.ir.forms import Form, form_of
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.program import CONCATENATE
+from hloreduce.ir.program import CONCATENATE, WHILE
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.types import ELEMENT_TYPES, TensorType
 
 
 def plan_form(form: Form, cpu: Cpu, schedule: object = None) -> Plan:
     """One form as it is, from its `sources`. If it works in place, the caller gives the one buffer twice."""
-    arguments = tuple(Buffer("argument", number, value.tensor) for number, value in enumerate(form.sources))
+    arguments = _given(form.sources, "argument")
     results = tuple(Buffer("result", number, type_) for number, type_ in enumerate(form.result_types))
     return Plan(cpu, arguments, results, (_step(form, arguments, results, cpu, schedule),))
+
+
+def plan_loop(body: Region, cpu: Cpu, *, flushes: bool) -> Plan:
+    """The region of a program as one step of unrolled code. A carry's argument and result may be one buffer."""
+    arguments, results = _given(body.arguments, "argument"), _given(body.returns, "result")
+    return Plan(cpu, arguments, results, (_unrolled(body, arguments, results, cpu, flushes=flushes),))
+
+
+def _given(values: Sequence[Value], kind: Literal["argument", "result"]) -> tuple[Buffer, ...]:
+    return tuple(Buffer(kind, number, value.tensor) for number, value in enumerate(values))
 
 
 def plan_program(body: Region, cpu: Cpu) -> Plan:
@@ -34,8 +46,7 @@ def plan_program(body: Region, cpu: Cpu) -> Plan:
         origins |= {new: origins.get(old, old) for new, old in zip(op.results, op.operands, strict=True)}
     ops, returns = [op for op in body.ops if not is_renaming(op)], [origins.get(x, x) for x in body.returns]
     last_uses = {origins.get(x, x): op for op in ops for x in (*op.uses(), *op.results)}
-    arguments = tuple(Buffer("argument", number, value.tensor) for number, value in enumerate(body.arguments))
-    results = tuple(Buffer("result", number, value.tensor) for number, value in enumerate(body.returns))
+    arguments, results = _given(body.arguments, "argument"), _given(body.returns, "result")
     # A step writes a result where the caller wants it.
     places = dict(zip(returns, results, strict=True)) | dict(zip(body.arguments, arguments, strict=True))
     scratch, steps, constants = _Scratch(), list[Step](), itertools.count()
@@ -59,6 +70,8 @@ def _steps_of(op: Op, places: Mapping[Value, Buffer], cpu: Cpu) -> list[Step]:
     results = [places[value] for value in op.results]
     if op.name == CONCATENATE:
         return _copies([places[value] for value in op.operands], results[0], cpu)
+    if is_unrolled(op):
+        return [_unrolled(unrolled_region(op), [places[x] for x in sources_of(op)], results, cpu, flushes=False)]
     form = tuned(form_of(op))
     sources = [places[value] for value in form.sources]
     if form.in_place:
@@ -87,7 +100,15 @@ class _Scratch:
 def _step(form: Form, sources: Sequence[Buffer], results: Sequence[Buffer], cpu: Cpu, schedule: object = None) -> Step:
     walk = WALKS[form.walk]
     schedule = schedule or walk.choose_schedule(form, cpu)
-    return Step(form.walk, form, schedule, tuple(sources), tuple(results), walk.emit_phases(form, schedule, cpu.traits))
+    work = walk.emit_phases(form, schedule, cpu.traits)
+    return Step(form.walk, form.subnormals == "flush", schedule, tuple(sources), tuple(results), work)
+
+
+def _unrolled(body: Region, sources: Sequence[Buffer], results: Sequence[Buffer], cpu: Cpu, *, flushes: bool) -> Step:
+    code = unroll(body, cpu.traits)
+    assert not isinstance(code, str), code
+    name = "loop" if any(op.name == WHILE for op in body.walk()) else "unrolled"
+    return Step(name, flushes, f"{code.instructions} instructions", tuple(sources), tuple(results), code.work)
 
 
 def _copies(sources: Sequence[Buffer], target: Buffer, cpu: Cpu) -> list[Step]:

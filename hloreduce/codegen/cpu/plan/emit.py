@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from hloreduce.codegen.cpu.plan.model import Buffer, Plan
-from hloreduce.codegen.cpu.vectors.measures import LINE_BYTES
 from hloreduce.codegen.cpu.walks.walk import BUFFERS, PARAMETERS, SCRATCH, SIZES
-from hloreduce.codegen.llvm.code import POINTER, VOID, Code, Var, Vars, as_var, load_sizes
+from hloreduce.codegen.llvm.code import POINTER, VOID, Code, Var, Vars, as_var, global_data, load_sizes
 
 _POOL = Var(POINTER, "%pool")
 
@@ -30,13 +29,13 @@ def plan_llvm(plan: Plan, name: str = "run") -> str:
         scratch, local = (code.offset(SCRATCH, "i8", at) for at in (plan.temporary_bytes, plan.local_offset(step)))
         for phase in step.work.phases:
             function = Var(POINTER, functions.setdefault(phase.body, f"@{name}.phase{len(functions)}"))
-            counts = phase.units, phase.grain, step.work.local_bytes, int(step.form.subnormals == "flush")
+            counts = phase.units, phase.grain, step.work.local_bytes, int(step.flushes)
             code.store_words(record, [function, buffers, SIZES, scratch, *map(as_var, counts)])
             code.effect(VOID, f"call void {launch.text}({_POOL}, {record}, {local})")
     start = load_sizes(SIZES, len(plan.trace.slots)) if plan.trace else ""
     parts = [_function(symbol, PARAMETERS, start + body) for body, symbol in functions.items()]
     parts.append(_function(f"@{name}", (BUFFERS, SIZES, SCRATCH, _POOL), start + code.text()))
-    parts += [_constant(address(buffer), buffer.data) for buffer in plan.own_buffers if buffer.kind == "constant"]
+    parts += [global_data(address(buffer), buffer.data) for buffer in plan.own_buffers if buffer.kind == "constant"]
     parts += sorted(frozenset[str]().union(*(step.work.declarations for step in plan.steps)))
     return "\n\n".join(parts) + "\n"
 
@@ -45,8 +44,3 @@ def _function(symbol: str, parameters: Vars, body: str) -> str:
     return (
         f"define internal void {symbol}({', '.join(map(str, parameters))}) nounwind {{\nentry:\n{body}\n  ret void\n}}"
     )
-
-
-def _constant(address: Var, data: bytes) -> str:
-    text = "\\" + data.hex("\\") if data else ""
-    return f'{address.text} = private constant [{len(data)} x i8] c"{text}", align {LINE_BYTES}'

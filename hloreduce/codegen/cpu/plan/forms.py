@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hloreduce.codegen.cpu.loops import unroll
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.walks.table import WALKS
 from hloreduce.codegen.cpu.walks.walk import refusal
@@ -16,7 +17,7 @@ from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise
-from hloreduce.ir.program import CONCATENATE, REVERSE
+from hloreduce.ir.program import CONCATENATE, PROGRAM, REVERSE, UNROLLED
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
 from hloreduce.ir.segments import Segments
@@ -41,6 +42,8 @@ def op_refusal(op: Op, cpu: Cpu) -> str | None:
     if op.name in FORMS:
         form = tuned(form_of(op))
         return WALKS[form.walk].refusal(form, cpu)
+    if is_unrolled(op):
+        return code if isinstance(code := unroll(unrolled_region(op), cpu.traits), str) else None
     if op.name == CONCATENATE:
         return refusal(Reduction.copy_of(op.result), cpu)
     if is_renaming(op) or _is_data(op):
@@ -48,6 +51,19 @@ def op_refusal(op: Op, cpu: Cpu) -> str | None:
     if op.name == "stablehlo.bitcast_convert" and not is_elementwise(op):
         return f"no code is generated for {op.result.type}"
     return refusal(_loop_of(op), cpu)
+
+
+def is_unrolled(op: Op) -> bool:
+    return op.name in UNROLLED or op.name == PROGRAM
+
+
+def sources_of(op: Op) -> tuple[Value, ...]:
+    """What stands for the arguments of `unrolled_region`."""
+    return op.operands if op.name == PROGRAM else tuple(dict.fromkeys(op.uses()))
+
+
+def unrolled_region(op: Op) -> Region:
+    return op.regions[0] if op.name == PROGRAM else Region(sources_of(op), (op,), op.results)
 
 
 def is_renaming(op: Op) -> bool:
@@ -62,7 +78,7 @@ def is_renaming(op: Op) -> bool:
 
 
 def as_forms(body: Region) -> Region:
-    """`body`, with nothing but forms, renamings, constants, and concatenations of whole blocks of memory.
+    """`body`, with nothing but forms, unrolled ops, renamings, constants, and concatenations of whole blocks of memory.
 
     Each other value that these need is a loop with no stage, which computes what only it reads.
     """
@@ -72,7 +88,7 @@ def as_forms(body: Region) -> Region:
     for op in reversed(body.ops):
         if needed.isdisjoint(op.results):
             continue
-        if not (op.name in FORMS or op.name == CONCATENATE or is_renaming(op) or _is_data(op)):
+        if not (op.name in FORMS or op.name == CONCATENATE or is_unrolled(op) or is_renaming(op) or _is_data(op)):
             builder = Builder(op.location)
             if op.result.tensor.size:
                 pull(_loop_of(op), producers.get, lambda x, is_repeated: not (is_repeated or x in stored)).build(

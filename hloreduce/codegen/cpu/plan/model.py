@@ -9,7 +9,6 @@ from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.measures import in_lines
 from hloreduce.codegen.cpu.walks.walk import Work
 from hloreduce.codegen.sizes import Trace, greatest, least
-from hloreduce.ir.forms import IsForm
 from hloreduce.ir.types import TensorType
 
 _MOST_BYTES = 1 << 62  # which no allocation gets, and no sum with it wraps
@@ -31,10 +30,10 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Step:
-    """A walk or a copy. A form that works in place finds its operand already in its result."""
+    """A walk, a copy or unrolled code. A form that works in place finds its operand already in its result."""
 
     name: str
-    form: IsForm
+    flushes: bool  # whether it takes subnormals for zeros
     schedule: object
     sources: tuple[Buffer, ...]
     results: tuple[Buffer, ...]
@@ -43,7 +42,7 @@ class Step:
 
     def __str__(self) -> str:
         sources, results = (", ".join(map(str, buffers)) for buffers in (self.sources, self.results))
-        flushes = "; flushes subnormals" * (self.form.subnormals == "flush")
+        flushes = "; flushes subnormals" * self.flushes
         results += f" from byte {self.start}" * bool(self.start)
         return f"{results} = {self.name}({sources}): {self.schedule}{flushes}"
 
