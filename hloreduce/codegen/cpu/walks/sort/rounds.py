@@ -71,11 +71,13 @@ class Rounds:
     def finish(self, entries: Memory, count: Index, scale: Vars) -> None:
         """Put right a list that is sorted by the words of the first round. A stack has the lists that are under way."""
         code, rounds = self.points.code, self.coding.rounds
-        stack = Memory(code, self.points.allocate(8 * 3 * (_MOST_TURNS * len(rounds) + 1)), types.I64)
+        highest = _MOST_TURNS * len(rounds)  # which only an input that changes meanwhile could pass
+        stack = Memory(code, self.points.allocate(8 * 3 * (highest + 1)), types.I64)
 
         def push(height: Index, start: Index, stop: Index, number: Var) -> Var:
             code.store_words(stack.at(code.times(height, 3)).pointer, [as_var(start), as_var(stop), number])
-            return as_var(code.add(height, code.resize(code.compare("ult", number, len(rounds)), "i64")))
+            goes_on = code.resize(code.compare("ult", number, len(rounds)), "i64")
+            return as_var(code.at_most(code.add(height, goes_on), highest))
 
         def step(heights: Vars) -> Vars:
             top = stack.at(code.times(below := code.binary("sub", heights[0], 1), 3))
