@@ -95,5 +95,13 @@ def neighbour_sum(x, senders, receivers):
     return segment_sum(x[senders], receivers, len(x), ordered=True)
 
 
+def sort(x, axis):
+    return jnp.sort(x, axis)
+
+
+def argsort(x, axis):
+    return jnp.argsort(x, axis)
+
+
 def median(x):
     return jnp.median(x, -1)

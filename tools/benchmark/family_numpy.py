@@ -145,5 +145,13 @@ def top_k(x, k):
     return np.take_along_axis(values, order, 1), np.take_along_axis(places, order, 1)
 
 
+def sort(x, axis):
+    return np.sort(x, axis)
+
+
+def argsort(x, axis):
+    return np.argsort(x, axis, kind="stable")
+
+
 def median(x):
     return np.median(x, -1)

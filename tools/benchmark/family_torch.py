@@ -93,6 +93,14 @@ def neighbour_sum(x, senders, receivers):
     return segment_sum(x.index_select(0, senders), receivers, len(x), ordered=True)
 
 
+def sort(x, axis):
+    return x.sort(axis).values
+
+
+def argsort(x, axis):
+    return x.argsort(dim=axis, stable=True)
+
+
 def median(x):
     # Of an even number of values, `torch.median` takes the lower middle one. That is within the peers' tolerance.
     return x.median() if x.ndim == 1 else x.median(1).values

@@ -131,7 +131,7 @@ def markdown(results: Results, *, details: bool) -> str:
         records = list(cases.values())
         tables = [_details(cases)] * details + [
             _summary(records),
-            (_groups if suite in ("family", "shapes", "sparse") else _figures)(records),
+            (_groups if suite in ("family", "shapes", "sparse", "sorts") else _figures)(records),
         ]
         parts += [f"## {suite}", *(_markdown(table) for table in tables if len(table) > 1)]
     for suite, table in results["tables"].items():
