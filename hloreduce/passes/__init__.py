@@ -1,7 +1,6 @@
 """Functions from module to module, and the pipelines that lead to each target."""
 
 from hloreduce.ir.tensors import LEFT_TO_XLA
-from hloreduce.passes.encode import encode
 from hloreduce.passes.pipelines import PASSES, PIPELINES, lower, pipeline
 from hloreduce.passes.to_xla.lower import lower_form, lower_reduction
 
@@ -9,7 +8,6 @@ __all__ = [
     "LEFT_TO_XLA",
     "PASSES",
     "PIPELINES",
-    "encode",
     "lower",
     "lower_form",
     "lower_reduction",

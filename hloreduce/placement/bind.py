@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from hloreduce import passes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.passes.encode import encode
 from hloreduce.passes.shard.pairs import pair_reduces
 from hloreduce.passes.to_xla.corrections import correct_for_xla
 from hloreduce.placement.bits import verify_bits
@@ -51,7 +51,7 @@ def bind(
         form = replace(form, subnormals="flush") if isinstance(decision, Kernel) and decision.flushes else form
         can_split = math.prod(form.sizes) > 1 and any(source.tensor.size > 1 for source in form.sources)
         if split and decision.sharded and can_split and isinstance(form, Reduction):
-            return split(builder, passes.encode(form))
+            return split(builder, encode(form))
         engine: Engine = kernels if isinstance(decision, Kernel) else xla
         return engine.lower(builder, form, register)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from hloreduce import passes
 from hloreduce.ir.forms import FORMS
-from hloreduce.ir.nodes import Module
+from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.products import Product
 from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.passes.fuse.unroll import is_thin
@@ -15,7 +15,7 @@ from hloreduce.placement import marks
 from hloreduce.placement.loops import put_back, set_aside
 from hloreduce.placement.rules import table
 from hloreduce.placement.rules.forms import refused
-from hloreduce.placement.rules.reasons import Grade
+from hloreduce.placement.rules.reasons import Grade, Reason
 from hloreduce.placement.subnormals import computes_floats, xla_flushes
 from hloreduce.placement.target import Target
 
@@ -31,18 +31,21 @@ def lower_for(module: Module, target: Target) -> Module:
 
 
 def leave(module: Module, target: Target, rules: Iterable[table.Early] = table.BEFORE_FORMING) -> Module:
-    """Speed is no reason where there is no XLA, nor to lose the subnormals of a call that could keep them."""
     module = marks.without_slower(module) if target.alone else module
     keeps_subnormals = functools.cache(functools.partial(_keeps_subnormals, module, target))
     for rule in (each for each in rules if each.applies(target)):
         found = {
             op: reason
             for op, reason in rule.find(module, target)
-            if LEFT_TO_XLA not in op.attributes
-            and not (reason.grade is Grade.SLOWER and (target.alone or (computes_floats(op) and keeps_subnormals())))
+            if LEFT_TO_XLA not in op.attributes and counts(op, reason, target, keeps_subnormals)
         }
         module = rule.leave(module, found) if found else module
     return module
+
+
+def counts(op: Op, reason: Reason, target: Target, keeps_subnormals: Callable[[], bool]) -> bool:
+    """Speed is no reason where there is no XLA, nor to lose the subnormals of a call that could keep them."""
+    return reason.grade is not Grade.SLOWER or not (target.alone or (computes_floats(op) and keeps_subnormals()))
 
 
 def _keeps_subnormals(module: Module, target: Target) -> bool:

@@ -16,6 +16,7 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import REDUCTION, Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
+from hloreduce.ir.types import I32, TensorType
 from hloreduce.ir.views import LOAD, Split, View, compose
 from hloreduce.passes.fuse.producers import fuse_producers, suits_kernel
 from hloreduce.passes.prepare.canonicalize import canonicalize
@@ -36,8 +37,26 @@ def cut_joins(module: Module) -> Module:
         # What anything needs whole is stored anyway. Were it also cut, nothing would show that the readers of the whole
         # and of the pieces compute the same values.
         if not (stored := opened & _joins(cut)):
-            return cut
+            return _without_lone_slices(cut)
         joins -= stored
+
+
+def _without_lone_slices(module: Module) -> Module:
+    """A pad of one slice, such as the gradient of `x[:, k]`, becomes a `select`, which any kernel can compute."""
+    read = {value for op in module.walk() if op.name == REDUCTION for value in op.uses()}
+
+    def rule(op: Op, b: Rewriter) -> Sequence[Value] | None:
+        if op.name != _PAD or op.result not in read or not op.result.tensor.is_static:
+            return None
+        (operand, filler), shape, lows = op.operands, op.result.shape, op.attributes["edge_padding_low"]
+        padded = [axis for axis, size in enumerate(shape) if lows[axis] or size != operand.shape[axis]]
+        if not padded or any(operand.shape[axis] != 1 or shape[axis] >= 2**31 for axis in padded):
+            return None
+        places = (b.compare("EQ", b.iota(TensorType(shape, I32), axis), lows[axis]) for axis in padded)
+        is_inside = functools.reduce(functools.partial(b.apply, "and"), places)
+        return [b.select(is_inside, b.broadcast(operand, shape, range(len(shape))), b.broadcast(filler, shape))]
+
+    return rewrite(module, rule)
 
 
 def _joins(module: Module) -> set[Value]:

@@ -26,7 +26,7 @@ from hloreduce.passes.encode import encode
 from hloreduce.passes.encode.order_keys import order_key
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.order_types import only_selects
-from hloreduce.passes.to_xla.plain import needs_no_guard, with_inits_inside
+from hloreduce.passes.to_xla.plain import has_few_float_terms, needs_no_guard, with_inits_inside
 from hloreduce.passes.to_xla.products import LONGEST_PLAIN_RUN, normalized, plain_monoids
 from hloreduce.passes.to_xla.scatters import keep_promises
 from hloreduce.passes.to_xla.sweeps import sweep_states
@@ -75,13 +75,14 @@ def lower_reduction(
     for stage, keyed in zip(reduction.stages, encode(reduction, order_key).stages, strict=True):
         is_plain = plain_on is not None and not reduction.sweep and needs_no_guard(plain_on, reduction, stage)
         stage = with_inits_inside(reduction, stage) if is_plain else keyed
+        is_spelt_out = stage.order is Order.FOLD or (not is_plain and has_few_float_terms(reduction))
         if shortcut and (found := shortcut(builder, reduction, stage, carried)):
             state: Sequence[Value] = [builder.reshape(value, finish_box) for value in found]
         elif reduction.sweep:
             state = sweep_states(builder, reduction, stage)
         elif not reduction.length:
             state = [builder.broadcast(builder.literal(each), finish_box) for each in stage.identity]
-        elif reduction.length <= _MOST_UNROLLED and (stage.order is Order.FOLD or has_windows(stage, sizes)):
+        elif reduction.length <= _MOST_UNROLLED and (is_spelt_out or has_windows(stage, sizes)):
             state = _unroll(builder, reduction, stage, carried, finish_box)
         else:
             spread = [builder.broadcast(builder.reshape(value, kept_shape), sizes, kept) for value in carried]

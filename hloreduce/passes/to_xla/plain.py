@@ -26,6 +26,7 @@ from hloreduce.passes.laws.order_types import only_selects
 
 LEAST_FOR_YNNPACK = 4096
 HIGHEST_RANK = 6
+_FEW_TERMS = 8
 
 
 def needs_no_guard(platform: str, reduction: Reduction, stage: Stage) -> bool:
@@ -43,6 +44,19 @@ def reads_whole(reduction: Reduction, stage: Stage) -> bool:
     """Whether one of the loads of *map* moves along every axis."""
     moving = [axis for axis, size in enumerate(reduction.sizes) if size > 1]
     return any(op.name == LOAD and all(View.of(op).strides[axis] for axis in moving) for op in stage.map.ops)
+
+
+def broadcasts_all(reduction: Reduction) -> bool:
+    """Whether it is one plain stage, all of whose terms come from smaller tensors."""
+    sources = [x for stage in reduction.stages for x in stage.map.captures()]
+    is_plain = len(reduction.stages) == 1 and not reduction.sweep and reduction.length > 1
+    return is_plain and all(2 * x.tensor.size <= math.prod(reduction.sizes) for x in sources)
+
+
+def has_few_float_terms(reduction: Reduction) -> bool:
+    """Whether it is better written out term by term. For a `reduce`, XLA would first store the terms of all points."""
+    is_float = any(each.type.element.kind is Kind.FLOAT for stage in reduction.stages for each in stage.identity)
+    return is_float and reduction.length <= _FEW_TERMS and broadcasts_all(reduction)
 
 
 def with_inits_inside(reduction: Reduction, stage: Stage) -> Stage:

@@ -47,6 +47,7 @@ class Rule(enum.Enum):
     PRODUCT = _SLOWER, "XLA fuses it with a matrix product, which a kernel would have stored"
     ATTENTION = _SLOWER, "XLA fuses this softmax with the matrix products next to it"
     STORED = _SLOWER, "a kernel would have {:.0f} MB stored that XLA never holds"
+    FEW_TERMS = _SLOWER, "it has few terms and a short innermost axis, which would leave most lanes of a vector idle"
     FEW_UPDATES = _SLOWER, "it has few updates, which XLA makes in place"
     SPARSE_UPDATES = _SLOWER, "it has few updates for each segment, which XLA makes in place"
     SMALL_INPUT = _SLOWER, "its input is small"

@@ -18,6 +18,8 @@ from hloreduce.placement.target import Target
 
 _LEAST_POINTS = 1024
 _SHARED_UPDATES = 1 << 17  # from here on, threads share the updates
+_LEAST_IN_A_LOOP = 4096
+_LEAST_SUM_IN_A_LOOP = 1 << 15  # on one thread, a kernel adds single f32 updates no faster than XLA does
 _CACHED_ELEMENTS = 1 << 15
 _LONG_ROW, _LONG_GATHERED_ROW = 64, 8
 _LONGEST_CHAIN = 16
@@ -26,10 +28,24 @@ _LONGEST_CHAIN = 16
 def few_updates(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
     scatters = {op: each for op in module.walk() if (each := as_segments(op)) and each.has_form}
     producers = {result: op for op in module.walk() for result in op.results} if scatters else {}
+    looped = {
+        inner for op in module.walk() if scatters and op.name == "stablehlo.while" for inner in op.regions[1].walk()
+    }
     for op, scatter in scatters.items():
-        is_open = op.result.element in KERNEL_TYPES and not _has_costly_guard(op, scatter)
-        if is_open and (rule := _slower(scatter, producers)):
+        if op.result.element not in KERNEL_TYPES:
+            continue
+        if op in looped and _is_cheap(op, scatter):
+            yield op, Reason(Rule.SMALL)
+        elif not _has_costly_guard(op, scatter) and (rule := _slower(scatter, producers)):
             yield op, Reason(rule)
+
+
+def _is_cheap(op: Op, scatter: Scatter) -> bool:
+    """Whether XLA takes less for it, guard and all, than a loop loses by a call and by the fusions that this cuts."""
+    name, points = monoid_name(op.regions[0]), scatter.batch * (scatter.updates + scatter.count) * scatter.width
+    if (name, op.result.element, scatter.width) == ("add", F32, 1) and scatter.updates >= scatter.count:
+        return points < _LEAST_SUM_IN_A_LOOP
+    return points < _LEAST_IN_A_LOOP and not (name == "multiply" and needs_wide_state(op, scatter.indexing))
 
 
 def _has_costly_guard(op: Op, scatter: Scatter) -> bool:

@@ -16,6 +16,7 @@ from hloreduce.placement.rules import (
     functions,
     hosts,
     memory,
+    narrow,
     scatters,
     selections,
     shared,
@@ -55,5 +56,6 @@ AFTER_FUSION: tuple[Callable[[Module, Target, Collection[Op]], Findings], ...] =
     hosts.on_shards,
     forms.refused,
     memory.stored_for_kernels,
+    narrow.few_terms,
     shared.shared_with_xla,
 )

@@ -101,3 +101,10 @@ def test_a_bf16_argument_is_not_widened_whole(axis):
     compiled = hloreduce.jit(lambda x: jnp.flip(x, axis).argmax(axis)).lower(x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes
     np.testing.assert_array_equal(compiled(x), np.flip(x.astype("f4"), axis).argmax(axis))
+
+
+def test_the_gradient_of_one_column_is_not_stored():
+    gradient, x = jax.grad(lambda x: jax.nn.log_softmax(x)[:, 3].sum()), pairs(X[:300])
+    compiled = hloreduce.jit(gradient).lower(x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes // 10
+    np.testing.assert_allclose(compiled(x), jax.jit(gradient)(x), rtol=1e-5)

@@ -55,3 +55,20 @@ def test_emit_and_explain_and_binding_agree(function, pipeline):
 def test_a_files_own_words_are_kept():
     reason = Reason.of_mark("{an older reason}")
     assert (str(reason), reason.grade) == ("{an older reason}", Grade.SLOWER)
+
+
+@pytest.mark.parametrize(("dtype", "count", "is_kernel"), [("f4", 4, False), ("i4", 4, False), ("f4", 200, True)])
+def test_a_one_hot_sum_of_two_is_a_kernel_only_beside_a_long_axis(dtype, count, is_kernel):
+    labels = np.random.default_rng(0).integers(0, count, (2, 5000), np.int32)
+    counted = hloreduce.jit(lambda labels: jax.nn.one_hot(labels, count, dtype=dtype).sum(0))
+    assert ("kernel: " in counted.explain(labels)) == is_kernel
+    np.testing.assert_array_equal(counted(labels), np.eye(count)[labels].sum(0))
+
+
+def test_a_narrow_scatter_in_a_loop_is_left_to_xla_and_does_not_stall():
+    def count(ids):
+        return lax.fori_loop(0, 2, lambda _, total: total.at[ids].add(1), jax.numpy.zeros(2, "bfloat16"))
+
+    counted, ids = hloreduce.jit(count), np.zeros(1000, np.int32)
+    assert "kernel: " not in counted.explain(ids)
+    assert counted(ids).tolist() == [2000, 0]

@@ -6,7 +6,7 @@ from hloreduce.codegen.sizes import greatest, least
 
 TASK_BYTES = 128 << 10
 TASK_POINTS = 1 << 16  # for a walk that visits its points one by one
-THREADED_BYTES = 1 << 20  # below this, waking a thread takes longer than the work
+THREADED_BYTES = 768 << 10  # below this, waking a thread takes longer than the work
 TASKS_PER_THREAD = 32
 
 

@@ -15,6 +15,8 @@ from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import cone
 from hloreduce.ir.views import LOAD, View
 
+_FEW_TERMS = 12
+
 
 class Stream(NamedTuple):
     """One pattern of loads in a *map*: its view, the size of an element and the bytes that it touches."""
@@ -59,7 +61,11 @@ class Nest:
             found = [Axis(sizes[n], (n,)) for n in numbers if sizes[n] > 1]
             return merge(sorted(found, key=lambda axis: -distance(axis)) if sort else found, walking)
 
-        kept = axes(reduction.kept, views | in_emit, sort=True) if reduction.stages else ()
+        # With few terms, a long last axis that only the output moves along stays last, or each store would be strided.
+        last = [Axis(sizes[n], (n,)) for n in reduction.kept if sizes[n] > 1][-1:]
+        follows_output = any(axis.size >= LANES and math.isinf(spacing(axis, streams)) for axis in last)
+        sort = not (follows_output and reduction.length <= _FEW_TERMS)
+        kept = axes(reduction.kept, views | in_emit, sort=sort) if reduction.stages else ()
         reduced = axes(reduction.dimensions, views, sort=order is Order.ANY) if reduction.length else ()
         return Nest(kept, reduced, streams, output, order)
 
