@@ -13,7 +13,6 @@ import os
 import pkgutil
 import runpy
 import sys
-import tempfile
 import types
 from typing import Any
 
@@ -53,6 +52,8 @@ def main() -> None:
 
 def _report_at_exit() -> str:
     """Make the log of `--report`, and return its path. Its table comes after the program's own `atexit` handlers."""
+    import tempfile  # which loads `random`, of which a program may have its own
+
     descriptor, path = tempfile.mkstemp(prefix="hloreduce-report-")
     launcher = os.getpid()
 

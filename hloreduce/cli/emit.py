@@ -13,7 +13,7 @@ from hloreduce.ir.forms import form_of
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.program import PROGRAM
 from hloreduce.placement.outline import form_at_any_cost, outline_programs, whole_function
-from hloreduce.placement.remarks import explain
+from hloreduce.placement.remarks import explain, schedule
 
 
 def emit(written: Module, module: Module, part: str, cpu_name: str | None, symbol: str | None = None) -> bytes:
@@ -47,7 +47,7 @@ def _listing(written: Module, module: Module, part: str, target: cpu.Cpu) -> str
     """The module goes the way of a call, so that this cannot disagree with `--explain`."""
     where = placement.Target(cpu=target)
     decisions = placement.assign(placement.lower_for(module, where), where)
-    remarks = [f"{each.location}: {each.text}" for each in explain(written, where, decisions)]
+    remarks = [schedule(each, where) for each in explain(written, where, decisions)]
     if part == "schedule":
         return "".join(f"{remark}\n" for remark in remarks)
     kernels = dict(_kernel(op, how, target) for op, how in decisions.items() if isinstance(how, placement.Kernel))

@@ -28,7 +28,7 @@ _ROWS = 8
 _HEADINGS = "function", "first called at", "calls", "without kernels", "with kernels", "speed-up", "share", "difference"
 _LEGEND = (
     "Times are for one call. The share is the kernels' part of it. The difference is the largest between\n"
-    "the results with and without kernels, followed by the largest magnitude in the same result."
+    "the results with and without kernels, followed by the largest magnitude in those that differ."
 )
 
 
@@ -40,7 +40,7 @@ class _Program(NamedTuple):
     note: str
     share: float | None
     plain_seconds: float | None
-    difference: tuple[float, float] | None  # the largest, and the largest magnitude in the same result
+    difference: tuple[float, float] | None  # the largest, and the largest magnitude in the results that differ
 
 
 class _Calls(NamedTuple):
@@ -69,16 +69,20 @@ def keep_log(path: str) -> None:
     def note(trial: Trial) -> Callable[[float], None]:
         key, at = os.urandom(6).hex(), trial.place
         place = f"{os.path.basename(at.file)}:{at.line}" if at else ""
-        difference = None if trial.plain_seconds is None else max(map(_difference, trial.results), default=(0, 0))
+        difference = None if trial.plain_seconds is None else _difference(trial.results)
         write(key, _Program(trial.name, place, trial.note, trial.share, trial.plain_seconds, difference))
         return functools.partial(write, key)
 
     trials.follow(note)
 
 
-def _difference(pair: tuple[Array, Array]) -> tuple[float, float]:
-    sizes = (distance(each, np.zeros_like(each))[np.isfinite(native(each))].max(initial=0) for each in pair)
-    return float(distance(*pair).max(initial=0)), float(max(sizes))
+def _difference(pairs: Iterable[tuple[Array, Array]]) -> tuple[float, float]:
+    gap = size = 0.0
+    for pair in pairs:
+        if found := float(distance(*pair).max(initial=0)):
+            sizes = (distance(each, np.zeros_like(each))[np.isfinite(native(each))].max(initial=0) for each in pair)
+            gap, size = max(gap, found), max(size, *map(float, sizes))
+    return gap, size
 
 
 def table(log: Iterable[str]) -> str:

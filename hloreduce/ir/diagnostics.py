@@ -23,6 +23,8 @@ class Location:
     line: int
     column: int
     source: str | None = field(default=None, compare=False, repr=False)
+    #: The call through which this copy of an op was inlined.
+    caller: Location | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"

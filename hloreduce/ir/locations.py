@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hloreduce.ir.diagnostics import Location
@@ -19,7 +19,16 @@ class _Merged(Location):
 def source_locations(op: Op) -> tuple[Location | None, ...]:
     """Where each of the reductions that `op` stands for was written."""
     at = op.location
-    return (Location(at.file, at.line, at.column, at.source), *at.others) if isinstance(at, _Merged) else (at,)
+    if isinstance(at, _Merged):
+        return Location(at.file, at.line, at.column, at.source, at.caller), *at.others
+    return (at,)
+
+
+def with_callers(location: Location | None) -> Iterator[Location]:
+    """A location, and those of the calls through which its op was inlined, from the innermost out."""
+    while location is not None:
+        yield location
+        location = location.caller
 
 
 def merged_location(ops: Sequence[Op]) -> Location | None:
@@ -28,4 +37,4 @@ def merged_location(ops: Sequence[Op]) -> Location | None:
     if len(places) < 2:
         return places[0] if places else None
     first, *others = places
-    return _Merged(first.file, first.line, first.column, first.source, tuple(others))
+    return _Merged(first.file, first.line, first.column, first.source, first.caller, tuple(others))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from hloreduce.ir.attributes import NO_ATTRIBUTES, ArrayAttr, Attribute, Number, Verbatim
+from hloreduce.ir.attributes import NO_ATTRIBUTES, ArrayAttr, Attribute, Attributes, Number, Verbatim
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.forms import Form
 from hloreduce.ir.nodes import Op, Value
@@ -19,6 +19,9 @@ Register: TypeAlias = Callable[[str, int, str], None]
 
 #: How the name of every kernel starts.
 KERNEL_PREFIX = "hloreduce_"
+
+#: The frontend attribute of a kernel's call that lists its flops, the bytes it writes, and the bytes of each operand.
+COST = "hloreduce_cost"
 
 _TYPED_FFI = Number(4, I32)
 
@@ -44,15 +47,25 @@ def is_kernel_call(op: Op) -> bool:
 
 
 def call_kernel(
-    builder: Builder, name: str, operands: Sequence[Value], types: Sequence[TensorType], in_place: Mapping[int, int]
+    builder: Builder,
+    name: str,
+    operands: Sequence[Value],
+    types: Sequence[TensorType],
+    in_place: Mapping[int, int],
+    flops: int | None = None,
 ) -> Sequence[Value]:
-    """Append a call of the FFI handler `name`. `in_place` says which results are the buffers of which operands."""
+    """Append a call of the FFI handler `name`. `in_place` says which results are the buffers of which operands.
+
+    A call without `flops` does nothing.
+    """
+    cost = flops or 0, sum(type_.nbytes for type_ in types), *(operand.tensor.nbytes for operand in operands)
     attributes: dict[str, Attribute] = {
         "call_target_name": name,
         "api_version": _TYPED_FFI,
         "backend_config": NO_ATTRIBUTES,
         "operand_layouts": _row_major(operand.tensor for operand in operands),
         "result_layouts": _row_major(types),
+        "mhlo.frontend_attributes": Attributes({COST: " ".join(str(0 if flops is None else each) for each in cost)}),
     }
     aliases = (_alias([result] * (len(types) > 1), operand) for result, operand in in_place.items())
     attributes |= {"output_operand_aliases": ArrayAttr(tuple(aliases))} if in_place else {}

@@ -81,7 +81,7 @@ class Executable:
         return f"<hloreduce.Executable @{self._name}({arguments}) -> ({results}) on {self._backend}>"
 
     def explain(self, *arrays: Any) -> str:
-        """One remark for each reduction: its kernel's schedule, or why XLA runs it.
+        """One remark for each reduction: its kernel, or why XLA runs it.
 
         A function with dynamic shapes needs the arrays that it would be called on.
         """
@@ -209,7 +209,7 @@ class _Interpreter:
     def remarks(self, arguments: Sequence[Any] | None) -> list[str]:
         from hloreduce.placement import remarks  # which loads LLVM
 
-        return remarks.lines(remarks.for_each_reduction(self.module, "reference: the NumPy interpreter runs it"))
+        return remarks.lines(remarks.for_each_reduction(self.module, "reference", "the NumPy interpreter runs it"))
 
     def _evaluate(self, op: Op, values: list[Any]) -> list[Any]:
         return evaluate_alone(op, values, self._foreign(op).fetch)

@@ -88,7 +88,7 @@ class Jitted:
         return _with_borrowed(self._jitted.eval_shape, *args, **kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        """One remark for each reduction of this call, at its line in Python: its schedule, or why XLA runs it."""
+        """One remark for each reduction of this call, at its line in Python: its kernel, or why XLA runs it."""
         import jax
 
         from hloreduce.runtime.jax import rewriting

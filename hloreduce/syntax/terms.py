@@ -404,6 +404,20 @@ class TermParser(Lexer):
                 return found
         return None
 
+    def frames(self, text: str) -> Iterator[tuple[str, Location]]:
+        """Each file position within a `loc(...)` of JAX's, innermost first, with the name of the function there."""
+        pending, name = [_PLACE.finditer(text)], ""
+        while pending:
+            match = next(pending[-1], None)
+            if match is None:
+                pending.pop()
+            elif match[2]:
+                yield name, Location(Lexer(match[1], "").string(), int(match[2]), int(match[3] or 1))
+            elif match[1]:
+                name = Lexer(match[1], "").string()
+            elif match[4] in self._definitions:
+                pending.append(_PLACE.finditer(self.detour(self._definitions[match[4]], self.loc)))
+
     def loc(self) -> str:
         """The text of the `loc(...)` that comes next, if one does."""
         return self.balanced() if self.accept("loc") else ""

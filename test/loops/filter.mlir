@@ -10,14 +10,14 @@
 func.func @main(%start: tensor<4xf32>, %turns: tensor<i32>) -> tensor<3xf32> {
   %first = stablehlo.constant dense<0> : tensor<i32>
   %empty = stablehlo.constant dense<0.0> : tensor<3xf32>
-  // CHECK: filter.mlir:14:{{.*}} remark: kernel: one function runs the whole loop
+  // CHECK: filter.mlir:14:{{.*}} remark: kernel: {{.*}}: one function runs the whole loop
   %end:3 = stablehlo.while(%i = %first, %x = %start, %sums = %empty) : tensor<i32>, tensor<4xf32>, tensor<3xf32>
   cond {
     %more = stablehlo.compare LT, %i, %turns : (tensor<i32>, tensor<i32>) -> tensor<i1>
     stablehlo.return %more : tensor<i1>
   } do {
     %zero = stablehlo.constant dense<0.0> : tensor<f32>
-    // CHECK: filter.mlir:21:{{.*}} remark: kernel: one function runs the whole loop
+    // CHECK: filter.mlir:21:{{.*}} remark: kernel: {{.*}}: one function runs the whole loop
     %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0]
       : (tensor<4xf32>, tensor<f32>) -> tensor<f32>
     %row = stablehlo.reshape %sum : (tensor<f32>) -> tensor<1xf32>

@@ -1,14 +1,14 @@
 // The scan walk. Each scan is long enough for a kernel, and a strided slice of it is shown.
 //
-// RUN: hloreduce-run %s --explain 2> %t | FileCheck --match-full-lines %s
-// RUN: FileCheck --check-prefix=KERNEL %s < %t
+// RUN: hloreduce-run %s | FileCheck --match-full-lines %s
+// RUN: hloreduce-opt %s --emit=schedule | FileCheck --check-prefix=KERNEL %s
 // RUN: hloreduce-run %s --backend=xla | FileCheck --match-full-lines %s
 // RUN: hloreduce-run %s --backend=reference | FileCheck --match-full-lines %s
 
 // 0 + 1 + ... + n is n (n + 1) / 2, here for n = 0, 1000, 2000, 3000 and 4000.
 // CHECK-LABEL: EXEC @prefix_sums
 // CHECK-NEXT:  5xi32=0 500500 2001000 4501500 8002000
-// KERNEL:      remark: kernel: {{.*}}scan rows
+// KERNEL:      kernel: {{.*}}scan rows
 func.func @prefix_sums() -> tensor<5xi32> {
   %x = stablehlo.iota dim = 0 : tensor<4001xi32>
   %zero = stablehlo.constant dense<0> : tensor<i32>
@@ -24,7 +24,7 @@ func.func @prefix_sums() -> tensor<5xi32> {
 // Column c holds c in each of 400 rows, so the sum from row r to the end is (400 - r) c. Rows 0 and 399 are shown.
 // CHECK-LABEL: EXEC @suffix_sums_down_columns
 // CHECK-NEXT:  2x3xf32=[0 6400 12800][0 16 32]
-// KERNEL:      remark: kernel: {{.*}}scan columns
+// KERNEL:      kernel: {{.*}}scan columns
 func.func @suffix_sums_down_columns() -> tensor<2x3xf32> {
   %x = stablehlo.iota dim = 1 : tensor<400x33xf32>
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
@@ -40,7 +40,7 @@ func.func @suffix_sums_down_columns() -> tensor<2x3xf32> {
 // The input is |n - 2000|, which falls to 0 and rises again. Its running minimum stays at 0.
 // CHECK-LABEL: EXEC @running_minimum
 // CHECK-NEXT:  5xf32=2000 1000 0 0 0
-// KERNEL:      remark: kernel: {{.*}}scan
+// KERNEL:      kernel: {{.*}}scan
 func.func @running_minimum() -> tensor<5xf32> {
   %n = stablehlo.iota dim = 0 : tensor<4001xf32>
   %middle = stablehlo.constant dense<2000.0> : tensor<4001xf32>
@@ -59,7 +59,7 @@ func.func @running_minimum() -> tensor<5xf32> {
 // The sums of the first 512, 1024, 1536 and 2048 ones. In bf16 itself they would stall at 256.
 // CHECK-LABEL: EXEC @narrow_floats_accumulate_wide
 // CHECK-NEXT:  4xbf16=512 1024 1536 2048
-// KERNEL:      remark: kernel: {{.*}}scan
+// KERNEL:      kernel: {{.*}}scan
 func.func @narrow_floats_accumulate_wide() -> tensor<4xbf16> {
   %x = util.unfoldable_constant dense<1.0> : tensor<2048xbf16>
   %zero = stablehlo.constant dense<0.0> : tensor<bf16>

@@ -1,7 +1,7 @@
 // The select walk. `@shuffled` gives each of 0 to 1000 once, so the element of rank r is r.
 //
-// RUN: hloreduce-run %s --explain 2> %t | FileCheck --match-full-lines %s
-// RUN: FileCheck --check-prefix=KERNEL %s < %t
+// RUN: hloreduce-run %s | FileCheck --match-full-lines %s
+// RUN: hloreduce-opt %s --emit=schedule | FileCheck --check-prefix=KERNEL %s
 // RUN: hloreduce-run %s --backend=xla | FileCheck --match-full-lines %s
 // RUN: hloreduce-run %s --backend=reference | FileCheck --match-full-lines %s
 
@@ -18,7 +18,7 @@ func.func private @shuffled() -> tensor<1001xi32> {
 // CHECK-LABEL: EXEC @top_three
 // CHECK-NEXT:  3xi32=1000 999 998
 // CHECK-NEXT:  3xi32=100 200 300
-// KERNEL:      remark: kernel: {{.*}}first
+// KERNEL:      kernel: {{.*}}first
 func.func @top_three() -> (tensor<3xi32>, tensor<3xi32>) {
   %x = func.call @shuffled() : () -> tensor<1001xi32>
   %r:2 = chlo.top_k(%x, k = 3) : tensor<1001xi32> -> (tensor<3xi32>, tensor<3xi32>)
@@ -27,7 +27,7 @@ func.func @top_three() -> (tensor<3xi32>, tensor<3xi32>) {
 
 // CHECK-LABEL: EXEC @ties_go_to_the_lower_index
 // CHECK-NEXT:  3xi32=0 1 2
-// KERNEL:      remark: kernel: {{.*}}first
+// KERNEL:      kernel: {{.*}}first
 func.func @ties_go_to_the_lower_index() -> tensor<3xi32> {
   %x = util.unfoldable_constant dense<5.0> : tensor<1001xf32>
   %r:2 = chlo.top_k(%x, k = 3) : tensor<1001xf32> -> (tensor<3xf32>, tensor<3xi32>)
@@ -36,7 +36,7 @@ func.func @ties_go_to_the_lower_index() -> tensor<3xi32> {
 
 // CHECK-LABEL: EXEC @two_ranks_of_a_sort
 // CHECK-NEXT:  2xi32=700 701
-// KERNEL:      remark: kernel:
+// KERNEL:      kernel:
 func.func @two_ranks_of_a_sort() -> tensor<2xi32> {
   %x = func.call @shuffled() : () -> tensor<1001xi32>
   %sorted = "stablehlo.sort"(%x) ({
@@ -50,7 +50,7 @@ func.func @two_ranks_of_a_sort() -> tensor<2xi32> {
 
 // CHECK-LABEL: EXEC @median
 // CHECK-NEXT:  f32=500
-// KERNEL:      remark: kernel: {{.*}}halve
+// KERNEL:      kernel: {{.*}}halve
 func.func @median() -> tensor<f32> {
   %x = func.call @shuffled() : () -> tensor<1001xi32>
   %r = "hloreduce.reduce"(%x) {kind = "median", dimensions = array<i64: 0>} : (tensor<1001xi32>) -> tensor<f32>
@@ -60,7 +60,7 @@ func.func @median() -> tensor<f32> {
 // The median of 0 to 39999 lies between its two middle elements.
 // CHECK-LABEL: EXEC @median_of_a_long_row
 // CHECK-NEXT:  f32=19999.5
-// KERNEL:      remark: kernel: {{.*}}sample
+// KERNEL:      kernel: {{.*}}sample
 func.func @median_of_a_long_row() -> tensor<f32> {
   %x = stablehlo.iota dim = 0 : tensor<40000xf32>
   %r = "hloreduce.reduce"(%x) {kind = "median", dimensions = array<i64: 0>} : (tensor<40000xf32>) -> tensor<f32>

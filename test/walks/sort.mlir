@@ -1,14 +1,14 @@
 // The sort walk.
 //
-// RUN: hloreduce-run %s --explain 2> %t | FileCheck --match-full-lines %s
-// RUN: FileCheck --check-prefix=KERNEL %s < %t
+// RUN: hloreduce-run %s | FileCheck --match-full-lines %s
+// RUN: hloreduce-opt %s --emit=schedule | FileCheck --check-prefix=KERNEL %s
 // RUN: hloreduce-run %s --backend=xla | FileCheck --match-full-lines %s
 // RUN: hloreduce-run %s --backend=reference | FileCheck --match-full-lines %s
 
 // Element n is 10 n mod 1001, so each of 0 to 1000 is there once, and the element of rank r is r.
 // CHECK-LABEL: EXEC @a_long_row
 // CHECK-NEXT:  i1=01
-// KERNEL:      remark: kernel: sort {{.*}}method=rows
+// KERNEL:      kernel: sort {{.*}}method=rows
 func.func @a_long_row() -> tensor<i1> {
   %n = stablehlo.iota dim = 0 : tensor<1001xi32>
   %ten = util.unfoldable_constant dense<10> : tensor<1001xi32>
@@ -29,7 +29,7 @@ func.func @a_long_row() -> tensor<i1> {
 // Downward in the total order: NaN, infinity, both ones in their own order, +0, -0, and last the NaN with a sign.
 // CHECK-LABEL: EXEC @down_the_columns
 // CHECK-NEXT:  7xi32=3 6 1 4 5 0 2
-// KERNEL:      remark: kernel: sort {{.*}}method=across
+// KERNEL:      kernel: sort {{.*}}method=across
 func.func @down_the_columns() -> tensor<7xi32> {
   %column = util.unfoldable_constant dense<[-0.0, 1.0, 0xFFC00000, 0x7FC00000, 1.0, 0.0, 0x7F800000]> : tensor<7xf32>
   %x = stablehlo.broadcast_in_dim %column, dims = [0] : (tensor<7xf32>) -> tensor<7x20xf32>
@@ -47,7 +47,7 @@ func.func @down_the_columns() -> tensor<7xi32> {
 // The form itself, with two keys in opposite directions, and ties from the end.
 // CHECK-LABEL: EXEC @two_keys
 // CHECK-NEXT:  5xi32=3 1 4 2 0
-// KERNEL:      remark: kernel: sort of 1 row of 5 by 2 keys
+// KERNEL:      kernel: sort of 1 row of 5 by 2 keys
 func.func @two_keys() -> tensor<5xi32> {
   %x = util.unfoldable_constant dense<[7, -1, 7, -1, 7]> : tensor<5xi64>
   %y = util.unfoldable_constant dense<[0.5, 1.0, 2.0, 3.0, 2.0]> : tensor<5xf64>

@@ -1,14 +1,14 @@
 // The window walk. Each input is large enough for a kernel, and a strided slice of the windows is shown.
 //
-// RUN: hloreduce-run %s --explain 2> %t | FileCheck --match-full-lines %s
-// RUN: FileCheck --check-prefix=KERNEL %s < %t
+// RUN: hloreduce-run %s | FileCheck --match-full-lines %s
+// RUN: hloreduce-opt %s --emit=schedule | FileCheck --check-prefix=KERNEL %s
 // RUN: hloreduce-run %s --backend=xla | FileCheck --match-full-lines %s
 // RUN: hloreduce-run %s --backend=reference | FileCheck --match-full-lines %s
 
 // The window at n holds n to n + 99, and so sums to 100 n + 4950.
 // CHECK-LABEL: EXEC @moving_sums
 // CHECK-NEXT:  4xi32=4950 104950 204950 304950
-// KERNEL:      remark: kernel: {{.*}}windows
+// KERNEL:      kernel: {{.*}}windows
 func.func @moving_sums() -> tensor<4xi32> {
   %x = stablehlo.iota dim = 0 : tensor<3100xi32>
   %zero = stablehlo.constant dense<0> : tensor<i32>
@@ -24,7 +24,7 @@ func.func @moving_sums() -> tensor<4xi32> {
 // A 7x7 window that is centred on a corner holds 4x4 ones, on an edge 4x7, and in the middle all 49.
 // CHECK-LABEL: EXEC @padding_adds_nothing
 // CHECK-NEXT:  3x3xf32=[16 28 16][28 49 28][16 28 16]
-// KERNEL:      remark: kernel: {{.*}}windows
+// KERNEL:      kernel: {{.*}}windows
 func.func @padding_adds_nothing() -> tensor<3x3xf32> {
   %x = util.unfoldable_constant dense<1.0> : tensor<65x65xf32>
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
@@ -40,7 +40,7 @@ func.func @padding_adds_nothing() -> tensor<3x3xf32> {
 // Window n starts at 2 n and takes every third element, 51 in all, so its last and largest is 2 n + 150.
 // CHECK-LABEL: EXEC @strides_and_dilations
 // CHECK-NEXT:  3xf32=150 2150 4150
-// KERNEL:      remark: kernel: {{.*}}windows
+// KERNEL:      kernel: {{.*}}windows
 func.func @strides_and_dilations() -> tensor<3xf32> {
   %x = stablehlo.iota dim = 0 : tensor<4151xf32>
   %init = stablehlo.constant dense<0xFF800000> : tensor<f32>
@@ -57,7 +57,7 @@ func.func @strides_and_dilations() -> tensor<3xf32> {
 // CHECK-LABEL: EXEC @an_infinity_leaves_with_its_window
 // CHECK-NEXT:  2xf32=100 INF
 // CHECK-NEXT:  2xf32=INF 100
-// KERNEL:      remark: kernel: {{.*}}windows
+// KERNEL:      kernel: {{.*}}windows
 func.func @an_infinity_leaves_with_its_window() -> (tensor<2xf32>, tensor<2xf32>) {
   %one = stablehlo.constant dense<1.0> : tensor<f32>
   %infinity = util.unfoldable_constant dense<0x7F800000> : tensor<1xf32>

@@ -33,7 +33,7 @@ def inline(module: Module) -> Module:
     while pending:
         name = pending.pop()
         if name in functions and name not in kept:
-            kept[name] = replace(functions[name], body=_expand(functions[name].body, {}, bodies, None))
+            kept[name] = replace(functions[name], body=_expand(functions[name].body, {}, bodies, None, None))
             pending += [name for op in kept[name].body.walk() for name in symbols_in(op.attributes)]
     return replace(module, functions=tuple(kept[name] for name in functions if name in kept))
 
@@ -73,8 +73,14 @@ def _inlinable(module: Module) -> dict[str, Region]:
     return {name: body for name, body in bodies.items() if name in extents}
 
 
-def _expand(region: Region, values: dict[Value, Value], bodies: Mapping[str, Region], at: Location | None) -> Region:
-    """A copy of `region` with its calls inlined. An op with no location takes that of the call, `at`."""
+def _expand(
+    region: Region,
+    values: dict[Value, Value],
+    bodies: Mapping[str, Region],
+    at: Location | None,
+    caller: Location | None,
+) -> Region:
+    """A copy of `region` with its calls inlined. An op with no location takes `at`; any other notes `caller`."""
 
     def fresh(old: tuple[Value, ...], names: dict[Value, Value]) -> tuple[Value, ...]:
         names.update((value, Value(value.type)) for value in old)
@@ -83,10 +89,11 @@ def _expand(region: Region, values: dict[Value, Value], bodies: Mapping[str, Reg
     arguments = fresh(region.arguments, values)
     ops = []
     # A stack of our own, because a chain of calls may be longer than Python's.
-    frames: list[tuple[Iterator[Op], dict[Value, Value], Location | None]] = [(iter(region.ops), values, at)]
+    frames: list[tuple[Iterator[Op], dict[Value, Value], Location | None, Location | None]]
+    frames = [(iter(region.ops), values, at, caller)]
     returning: list[tuple[Op, Region]] = []
     while frames:
-        remaining, names, at = frames[-1]
+        remaining, names, at, caller = frames[-1]
         op = next(remaining, None)
         if op is None:
             frames.pop()
@@ -95,13 +102,16 @@ def _expand(region: Region, values: dict[Value, Value], bodies: Mapping[str, Reg
                 frames[-1][1].update(zip(call.results, (names[value] for value in callee.returns), strict=True))
             continue
         operands, location = tuple(names[value] for value in op.operands), op.location or at
+        if caller is not None and op.location is not None and op.location.caller is None:
+            location = replace(op.location, caller=caller)
         body = None if (name := _callee(op)) is None else bodies.get(name)
         body = op.regions[0] if op.name == PROGRAM else body
         if body is not None and _types(body.arguments + body.returns) == _types(operands + op.results):
-            frames.append((iter(body.ops), dict(zip(body.arguments, operands, strict=True)), location))
+            given = dict(zip(body.arguments, operands, strict=True))
+            frames.append((iter(body.ops), given, location, caller if op.name == PROGRAM else location))
             returning.append((op, body))
         else:
-            regions = tuple(_expand(each, names, bodies, location) for each in op.regions)
+            regions = tuple(_expand(each, names, bodies, location, caller) for each in op.regions)
             ops.append(Op(op.name, operands, fresh(op.results, names), op.attributes, regions, location))
     return Region(arguments, tuple(ops), tuple(values[value] for value in region.returns), region.return_location)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from hloreduce.ir.diagnostics import Error
 from hloreduce.runtime import mode
-from hloreduce.runtime.jax import embed, hook, internals
+from hloreduce.runtime.jax import embed, hook, internals, origins
 
 _SOURCE = "_hloreduce_source"  # our attribute on JAX's `Lowered` and `Compiled`
 #: An instruction of XLA's, with a float among its results, that may add.
@@ -82,4 +82,4 @@ def _require_exact(hlo: str | None) -> None:
     """A function that was loaded, or compiled before hloreduce was first used, cannot be compiled again."""
     if hlo is None or (hook.EXACT_SUFFIX not in hlo.partition(",")[0] and _MAY_ADD.search(hlo)):
         advice = "compile it again under enable(exact=True)"
-        raise Error(f"the float sums of this compiled function cannot be made exact; {advice}", embed.caller())
+        raise Error(f"the float sums of this compiled function cannot be made exact; {advice}", origins.caller())

@@ -15,7 +15,7 @@ import jax
 from hloreduce.codegen.cpu import host_problem, idle_kernel, machine
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.runtime import cache
-from hloreduce.runtime.jax import internals
+from hloreduce.runtime.jax import costs, internals
 
 _registered: set[str] = set()
 _registering = threading.Lock()
@@ -24,6 +24,7 @@ _registering = threading.Lock()
 def register(name: str, address: int, platform: str) -> None:
     with _registering:
         _ship_with_executables()
+        costs.install()
         if name not in _registered:
             handler = jax.ffi.pycapsule(ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)))
             jax.ffi.register_ffi_target(name, handler, platform=platform)

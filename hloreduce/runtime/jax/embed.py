@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import os
 import re
-import sysconfig
-import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -30,9 +26,6 @@ from hloreduce.runtime.jax import internals
 REWRITTEN = "hloreduce.rewritten"
 
 _RANDOM_BITS = "stablehlo.rng_bit_generator"
-_JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
-OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_INSTALLED = ("<frozen ", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "scripts")))
 
 
 def print_for_jax(module: Module, spell: Callable[[Location | None], str]) -> str:
@@ -86,22 +79,6 @@ def _keep_sign(op: Op, builder: Rewriter) -> Sequence[Value] | None:
     unsigned = TensorType(bits.shape, ELEMENT_TYPES[f"ui{bits.element.bits}"])
     state, drawn = builder.op(op.name, op.operands, [state.type, unsigned], op.attributes)
     return [state, builder.bitcast(drawn, bits.element)]
-
-
-def caller() -> Location | None:
-    """The innermost line of the user's Python that is running now."""
-    return nearest(Location(frame.f_code.co_filename, line, 1) for frame, line in traceback.walk_stack(None))
-
-
-def nearest(stack: Iterable[Location]) -> Location | None:
-    """The first place that is in the user's own code, or else the first that is in a library other than JAX."""
-    places = [at for at in stack if not at.file.startswith((_JAX_FOLDER, OUR_FOLDER))]
-    return next(itertools.chain(filter(is_users, places), places), None)
-
-
-def is_users(at: Location) -> bool:
-    """Whether a place is neither in Python's own library, nor in an installed package or its script."""
-    return not at.file.startswith(_INSTALLED) and "site-packages" not in at.file and "dist-packages" not in at.file
 
 
 def _rename(module: ir.Module, function: Any, name: str) -> None:

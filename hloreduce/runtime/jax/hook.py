@@ -9,13 +9,15 @@ from typing import Any
 import jax
 from jaxlib.mlir import ir
 
-from hloreduce.ir.diagnostics import Error, format_diagnostic, warn
+from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.indexing import SCATTER
 from hloreduce.passes.form.exact_spellings import ADDITIONS, ALL_REDUCE, HIDDEN_SUMS, REDUCE_SCATTER
 from hloreduce.placement import Target
 from hloreduce.placement.relatives import REDUCTIONS
+from hloreduce.placement.remarks import Remark
+from hloreduce.placement.subjects import Subject
 from hloreduce.runtime import mode
-from hloreduce.runtime.jax import bodies, embed, internals, reading, rewriting
+from hloreduce.runtime.jax import bodies, embed, internals, origins, reading, rewriting
 
 #: Ends the name of each program that is compiled under `exact=True`, so that a saved executable shows it.
 EXACT_SUFFIX = ".hloreduce.exact"
@@ -40,7 +42,8 @@ def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, 
     if not enabled:
         return compile_(module)
     compile_ours = functools.partial(_compile_as_exact, compile_) if exact else compile_
-    rewrite, executable, left = functools.partial(_rewrite, exact=exact), None, module
+    name, executable, left = internals.name_of(module), None, module
+    rewrite = functools.partial(_rewrite, name=name, exact=exact)
     if platform != "cpu":
         reason = f"it is for a {platform.upper()}, where only hloreduce.jit compiles reductions"
     else:
@@ -63,19 +66,25 @@ def compile_program(compile_: Callable[[Any], Any], module: Any, platform: str, 
             )
 
     if exact and adds_floats(left):
-        raise Error(f"the float sums of this program cannot be made exact: {reason}", embed.caller())
+        raise Error(f"the float sums of this program cannot be made exact: {reason}", origins.caller())
     executable = executable or compile_ours(module)  # first, since a program that XLA refuses too needs no word from us
     named = [op for op in _reductions(left) if op.name in REDUCTIONS]
     if named:
         _warn_once(f"{'a program' if left is module else 'part of a program'} goes to XLA as it is: {reason}")
-        places = (reading.first_place(str(op.location)) or embed.caller() for op in named)
-        rewriting.report([format_diagnostic("remark", f"xla: {reason}", place) for place in places])
+        rewriting.report(_remark(op, name, reason) for op in named)
     return executable
 
 
-def _rewrite(module: Any, exact: bool) -> Any | None:
+def _remark(op: Any, name: str, reason: str) -> Remark:
+    """For an MLIR operation, since we may be unable to read its module."""
+    (location, functions), read = reading.origin_of(op, name), op.operands[0].type
+    subject = Subject("reduction", str(read.element_type), tuple(read.shape))
+    return Remark(location, "xla", subject, (reason,), functions)
+
+
+def _rewrite(module: Any, name: str, exact: bool) -> Any | None:
     """What we make of a module for one CPU device, if it holds anything for us."""
-    source = reading.Lowered(module)
+    source = reading.Lowered(module, name=name)
     if source.reduces or (exact and adds_floats(module)):
         return source.parse(rewriting.rewrite(source, Target(exact=exact)))
     return None

@@ -56,6 +56,8 @@ ASSUMPTIONS: dict[str, dict[str, str]] = {
         "jax._src.stages:Traced.lower": "",
         "jax._src.stages:Lowered.compile": "compiler_options",
         "jax._src.stages:Compiled.__call__": "",
+        "jax._src.stages:Lowered.cost_analysis": "",
+        "jax._src.stages:Compiled.cost_analysis": "",
     },
     "an executable is serialized as a persistent id of pickle": {
         "jax.experimental.serialize_executable:_JaxPjrtPickler.persistent_id": "obj"
@@ -226,8 +228,15 @@ def describe(program: Any) -> tuple[str, Any, bool]:
     return _function(program.name.removeprefix("jit(").removesuffix(")")), program.xla_executable, any(effects)
 
 
+def name_of(module: Any) -> str:
+    """The name of the jitted function that an MLIR module was lowered from."""
+    attributes = module.operation.attributes
+    return _function(attributes["sym_name"].value.removeprefix("jit_")) if "sym_name" in attributes else ""
+
+
 def _function(name: str) -> str:
-    return "pmap" if name == "_fun" else name  # which does not pass on the name of the user's function
+    """`pmap` does not pass on the name of the user's function, and the name of a module has no brackets."""
+    return {"_fun": "pmap", "_lambda": "<lambda>"}.get(name, name)
 
 
 def buffers(program: Any, arguments: Sequence[Any]) -> list[Any]:

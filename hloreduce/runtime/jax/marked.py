@@ -23,10 +23,10 @@ from hloreduce.ir.nodes import Module
 from hloreduce.placement import Target
 from hloreduce.runtime import mode
 from hloreduce.runtime.arrays import BACKENDS
-from hloreduce.runtime.jax import embed, hook, internals, reading, rewriting
+from hloreduce.runtime.jax import embed, hook, internals, origins, reading, rewriting
 
 # JAX then gives an op the line that called us, as it does for its own libraries.
-register_exclusion(embed.OUR_FOLDER)
+register_exclusion(origins.OUR_FOLDER)
 
 _NAMES = {(backend, exact): f"hloreduce.{backend}{'.exact' * exact}" for backend in BACKENDS for exact in (False, True)}
 _MARKS = {name: options for options, name in _NAMES.items()}
@@ -108,7 +108,8 @@ def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, 
         return rule(ctx, *arguments, **given)
 
     target = rewriting.target_at(ctx, backend if host is None else host.backend, exact)
-    if hook.on_rewrite and mode.current().enabled and target == Target(exact=mode.current().exact):
+    is_reported = hook.on_rewrite and mode.current().enabled and not rewriting.is_collecting()
+    if is_reported and target == Target(exact=mode.current().exact):
         return rule(ctx, *arguments, **given)  # `enable` will do the same, and `--report` can then compare the two
     key = target, given["jaxpr"], internals.site(ctx)
     if key not in internals.memo(ctx):
@@ -119,7 +120,7 @@ def _lower(split: Callable[..., Any], rule: Any, ctx: mlir.LoweringRuleContext, 
         finally:
             _host.reset(token)
         module, written = internals.refined(ctx, host.module), None
-        source = reading.Lowered(module, host.guests)
+        source = reading.Lowered(module, host.guests, internals.name_of(internals.module_of(ctx)))
         try:
             if source.reduces or (exact and hook.adds_floats(module)):
                 module = source.parse(rewriting.rewrite(source, target, functools.partial(split, ctx, target.backend)))

@@ -24,7 +24,7 @@ from hloreduce.ir.types import Kind
 from hloreduce.placement import Target, lower_for
 from hloreduce.runtime import entry, mode, unaligned
 from hloreduce.runtime.arrays import is_tracer
-from hloreduce.runtime.jax import ahead_of_time, embed, internals, marked, partitioning, reading, rewriting
+from hloreduce.runtime.jax import ahead_of_time, embed, internals, marked, origins, partitioning, reading, rewriting
 from hloreduce.runtime.jax.avals import result_avals
 from hloreduce.syntax.formats import format_location
 from hloreduce.syntax.tuples import tensor_types
@@ -71,8 +71,8 @@ class Callee:
     def read(self, target: Target) -> tuple[Module, Module]:
         return self.module, self.lowered(target)
 
-    def locate(self, location: Location | None) -> Location | None:
-        return location
+    def origin(self, location: Location | None) -> origins.Origin:
+        return origins.Origin(location, ())
 
     def spell(self, location: Location | None) -> str:
         return format_location(location)

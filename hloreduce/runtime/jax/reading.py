@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from jaxlib.mlir import ir
 from hloreduce import syntax
 from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.diagnostics import Error, Location
+from hloreduce.ir.locations import with_callers
 from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.program import WHILE
 from hloreduce.ir.rewrite import Rewriter, rewrite
@@ -25,7 +26,7 @@ from hloreduce.placement import Target, lower_for
 from hloreduce.placement.engines import KERNEL_PREFIX
 from hloreduce.placement.relatives import REDUCTIONS, RELATIVES
 from hloreduce.placement.remarks import JAX_TEXT
-from hloreduce.runtime.jax import embed
+from hloreduce.runtime.jax import embed, origins
 from hloreduce.syntax.formats import format_location
 from hloreduce.syntax.terms import TermParser
 
@@ -38,6 +39,8 @@ _MOST_ELEMENTS = 1 << 12
 
 _REDUCES = re.compile("|".join(re.escape(f'"{name}"') for name in (*REDUCTIONS, *RELATIVES, WHILE, GUEST)))
 _COMPUTES = re.compile(r'"(stablehlo|chlo)\.')
+_INLINED = re.compile(r"#line\d{1,9}(?:_\d{1,9})+")
+_NAMED = re.compile(r'loc\("([^"]*)"(\(#loc\d*\))?\)')
 _ELIDED = re.compile(r'"stablehlo\.constant"\(\) <\{value = dense_resource<__elided__> : [^{}]*\}>(?= :)')
 
 
@@ -46,10 +49,13 @@ class Unreadable(Error):
 
 
 class Lowered:
-    """An MLIR module of JAX's, whose function `main` is the entry. `guests` are the programs that it refers to."""
+    """An MLIR module of JAX's, whose function `main` is the entry.
 
-    def __init__(self, module: Any, guests: Sequence[Module] = ()) -> None:
-        self._module, self._guests = module, guests
+    `guests` are the programs that it refers to, and `name` is that of the jitted function which it is a part of.
+    """
+
+    def __init__(self, module: Any, guests: Sequence[Module] = (), name: str = "") -> None:
+        self._module, self._guests, self._name = module, guests, name
         self._text = self._print(large_elements_limit=_MOST_ELEMENTS)
         self._sealed = {f.name.value: f for f in module.body.operations if embed.REWRITTEN in f.attributes}
         # The text of a function ends where that of the next begins.
@@ -128,10 +134,23 @@ class Lowered:
     def _aliases(self) -> TermParser:
         return syntax.read_aliases(self._locations[1])
 
-    def locate(self, location: Location | None) -> Location | None:
-        if location is None or location.file != JAX_TEXT:
-            return location
-        return self._aliases.place(self._locations[0].get(location.line, "")) or location
+    def origin(self, location: Location | None) -> origins.Origin:
+        """JAX gives no frames to the ops of its own functions, such as `jnp.var`, so the calls of those count too."""
+        if location is not None and location.file != JAX_TEXT:
+            return origins.Origin(location, ())
+        frames = (frame for at in with_callers(location) if at.file == JAX_TEXT for frame in self._frames(at))
+        found = origins.origin(frames, self._name)
+        return found._replace(location=found.location or location)
+
+    def _frames(self, at: Location) -> list[tuple[str, Location]]:
+        """A function that JAX makes for one primitive, such as `argmax`, has only the frames of its first call."""
+        start = max((line for line in self._function_lines if line < at.line), default=0)
+        own, shared = (list(self._aliases.frames(self._locations[0].get(line, ""))) for line in (at.line, start))
+        return [] if at.caller and own[:1] == shared[:1] else own
+
+    @functools.cached_property
+    def _function_lines(self) -> list[int]:
+        return [number for number, line in enumerate(self._text.split("\n"), 1) if line.startswith('  "func.func"')]
 
     @functools.cached_property
     def _lines(self) -> range:
@@ -139,16 +158,25 @@ class Lowered:
 
     def spell(self, location: Location | None) -> str:
         """An alias, which `parse` defines: the same text may come from another place in the user's code next time."""
-        if location is not None and location.file == JAX_TEXT and location.line in self._lines:
-            return f"#line{location.line}"
-        return format_location(location)
+        lines = [str(at.line) for at in with_callers(location) if at.file == JAX_TEXT and at.line in self._lines]
+        return (
+            f"#line{'_'.join(lines)}" if location and location.file == JAX_TEXT and lines else format_location(location)
+        )
+
+    def _inlined(self, alias: str, definitions: Mapping[str, str]) -> str:
+        """The `loc(...)` of an inlined op. Its name in a profile follows those of its calls, as when XLA inlines."""
+        places = (self._locations[0].get(int(line), "") for line in alias.removeprefix("#line").split("_"))
+        parts = [match for place in places if (match := _NAMED.fullmatch(definitions.get(place[4:-1], place)))]
+        name, frames = "/".join(each[1] for each in reversed(parts)), next((each[2] for each in parts if each[2]), "")
+        return f'loc("{name}"{frames})' if parts else "loc(unknown)"
 
     def parse(self, text: str) -> Any:
         """The MLIR module for the `text` that we made of this one."""
         places, aliases = self._locations
-        text = "".join(
-            [aliases, *(f"#line{line} = {places.get(line, 'loc(unknown)')}\n" for line in self._lines), text]
-        )
+        definitions = {name: place for name, _, place in (line.partition(" = ") for line in aliases.split("\n"))}
+        ours = {f"#line{line}": places.get(line, "loc(unknown)") for line in self._lines}
+        ours |= {alias: self._inlined(alias, definitions) for alias in set(_INLINED.findall(text))}
+        text = "".join([aliases, *(f"{alias} = {place}\n" for alias, place in ours.items()), text])
         module = ir.Module.parse(text.encode(errors="surrogateescape"), self._module.context)
         if not (self._sealed or self._source[1]):
             return module
@@ -185,5 +213,6 @@ def walk(op: Any) -> Iterator[Any]:
                 yield from walk(inner)
 
 
-def first_place(loc: str) -> Location | None:
-    return syntax.read_aliases("").place(loc)
+def origin_of(op: Any, jitted: str) -> origins.Origin:
+    """Where an MLIR operation was written."""
+    return origins.origin(syntax.read_aliases("").frames(str(op.location)), jitted)

@@ -8,7 +8,7 @@ import functools
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ from hloreduce.ir.nodes import Module
 from hloreduce.placement import Reason, Rule, Target, remarks
 from hloreduce.placement.bind import VERIFY
 from hloreduce.runtime import cache, mode
-from hloreduce.runtime.jax import binding, embed, internals, reading
+from hloreduce.runtime.jax import binding, embed, internals, origins, reading
 
 
 class Source(Protocol):
@@ -35,7 +35,7 @@ class Source(Protocol):
     def read(self, target: Target) -> tuple[Module, Module]:
         """The module as it was written, and after `lower_for`."""
 
-    def locate(self, location: Location | None) -> Location | None:
+    def origin(self, location: Location | None) -> origins.Origin:
         """The place in the user's code for a location in those modules."""
 
     def spell(self, location: Location | None) -> str:
@@ -67,8 +67,7 @@ def _has_devices(platforms: tuple[str, ...], count: int) -> bool:
 def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = None) -> str:
     """The text of a module that XLA can run. Its kernels are registered, and its contract is that of its source."""
     target = replace(target, jax_program=isinstance(source, reading.Lowered))
-    explained, entry = _explained.get(), None
-    is_explaining = explained is not None or mode.current().explain
+    is_explaining, entry = is_collecting() or mode.current().explain, None
     # A split reduction holds the address of a Python function, and a GPU's kernels depend on the card.
     if target.platform == "cpu" and not target.sharded and cache.folder() and not host_problem():
         entry = cache.entry(_versions(), machine.Cpu.host(), os.environ.get(VERIFY), target, source.key(target))
@@ -92,15 +91,20 @@ def rewrite(source: Source, target: Target, split: Callable[..., Any] | None = N
             decisions = placement.assign(module, target)
             text = embed.print_for_jax(placement.bind(module, target, decisions, register, split), source.spell)
     except Error as error:
-        raise type(error)(error.message, source.locate(error.location)) from None
+        raise type(error)(error.message, source.origin(error.location).location) from None
     for warning in warnings:
-        warn(warning.message, source.locate(warning.location))
+        warn(warning.message, source.origin(warning.location).location)
     if is_explaining:
         found = remarks.explain(written, target, decisions)
-        report(remarks.lines((each._replace(location=source.locate(each.location)) for each in found), embed.caller()))
+        report(_in_python(each, source) if target.jax_program else each for each in found)
     if entry and not warnings and None not in kernels.values():
         cache.write(entry, (text, kernels))
     return text
+
+
+def _in_python(remark: remarks.Remark, source: Source) -> remarks.Remark:
+    location, functions = source.origin(remark.location)
+    return remark._replace(location=location, functions=functions)
 
 
 @contextlib.contextmanager
@@ -134,8 +138,12 @@ def explaining() -> Iterator[list[str]]:
         _explained.reset(token)
 
 
-def report(lines: list[str]) -> None:
+def is_collecting() -> bool:
+    return _explained.get() is not None
+
+
+def report(found: Iterable[remarks.Remark]) -> None:
     if (explained := _explained.get()) is not None:
-        explained += lines
+        explained += remarks.lines(found, origins.caller())
     elif mode.current().explain:
-        sys.stderr.write("".join(f"{line}\n" for line in lines))
+        sys.stderr.write("".join(f"{line}\n" for line in remarks.lines(found, origins.caller())))

@@ -15,7 +15,7 @@ import numpy as np
 
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.types import Array
-from hloreduce.runtime.jax import embed, hook, internals, profile
+from hloreduce.runtime.jax import hook, internals, origins, profile
 
 #: The two versions take turns until they have had this much time or so many turns. A long program gets one turn.
 _SECONDS, _TURNS = 1.5, 15
@@ -84,7 +84,7 @@ def _call(observer: Observer, run: Callable[[], Any], program: Any, arguments: S
 def _try(program: Any, arguments: Sequence[Any], call: Callable[[], None]) -> tuple[Trial, float | None]:
     """A trial, and the time with kernels if it was compared. Otherwise the program's own `call` may be profiled."""
     name, executable, has_effects = internals.describe(program)
-    trial, rewritten = Trial(name, embed.caller()), _rewritten.get(id(executable))
+    trial, rewritten = Trial(name, origins.caller()), _rewritten.get(id(executable))
     if rewritten is None and not profile.has_kernels(executable):
         return trial, None
     if rewritten is None:

@@ -150,7 +150,8 @@ def test_emit_and_explain_agree(opt, tmp_path):
     inputs = ["--input=8x100xf32=1", "--input=8x100xcomplex<f32>=1", "--input=complex<f32>=0"]
     command = [sys.executable, "-c", "from hloreduce.cli.run import main; main()", tmp_path / "in.mlir", "--explain"]
     explained = subprocess.run([*command, "--device=cpu", *inputs], capture_output=True, text=True).stderr
-    assert explained.replace(" remark:", "") == emitted
+    decisions = [set(re.findall(r"(:\d+:\d+):(?: remark:)? (kernel|xla)", text)) for text in (explained, emitted)]
+    assert decisions[0] == decisions[1] != set() and "schedule" not in explained
     assert "kernel: rows of 100 elements, 8 in all, reduced by maximum, then by add; fused: subtract, exp" in emitted
     assert "one thread; schedule: rows lanes=16 " in emitted
     assert "xla: no code is generated for tensor<complex<f32>>" in emitted

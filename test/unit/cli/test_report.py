@@ -44,6 +44,12 @@ print("counted", counter[...])
 def cancelling(x): return x.sum()
 ahead = cancelling.lower(terms := np.float32([1e30, 1, *[0] * 30, -1e30, *[0] * 31])).compile()
 ahead(terms), ahead(terms)
+assert "remark: kernel" in cancelling.explain(terms)
+
+@jax.jit
+def kinds(x): return [x.sum(1).astype(each) for each in ("bfloat16", "int4", "complex64", "bool")], x[:0].sum(1)
+kinds(x)
+hloreduce.reduce(x, "norm2", 1)
 
 jax.pmap(lambda x: x.max(1))(np.ones((2, 256, 1024), np.float32))
 
@@ -94,6 +100,14 @@ def test_results_are_compared_also_under_our_jit_and_ahead_of_time(done):
 def test_a_function_with_effects_is_not_compared(done, name):
     found = row(done.stderr, name)
     assert (found["calls"], found["without kernels"], found["note"]) == ("1", "-", "not compared: it has effects")
+
+
+def test_results_of_any_type_are_compared(done):
+    assert row(done.stderr, "kinds")["difference"] == "0"
+
+
+def test_a_call_of_reduce_has_no_time_without_kernels(done):
+    assert "not compared: it asks for kernels itself" in done.stderr
 
 
 def test_the_programs_own_profile_only_hides_the_share(done):

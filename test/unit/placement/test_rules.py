@@ -46,7 +46,8 @@ def test_emit_and_explain_and_binding_agree(function, pipeline):
     module = hloreduce.run_passes(parsed(function), pipeline)
     executable = hloreduce.compile(module)
     listed, explained = emit(module, module, "schedule", None).decode(), executable.explain()
-    assert re.findall(r"(?:kernel|xla): .*", listed) == re.findall(r"(?:kernel|xla): .*", explained) != []
+    in_list = set(re.findall(r"(?m)(\d+:\d+): (?:kernel|xla: (.*))", listed))
+    assert in_list == set(re.findall(r"(?m)(\d+:\d+): remark: (?:kernel|xla: .*?: (.*))", explained)) != set()
     assert ("kernel: " in listed) == (
         '"hloreduce_' in str(jax.jit(executable).lower(X).compiler_ir()).replace("@", '"')
     )

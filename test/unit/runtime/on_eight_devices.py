@@ -274,7 +274,7 @@ def test_an_eager_backward_pass_gets_kernels_on_shards():
 
 
 def test_lowering_for_an_abstract_mesh():
-    for count, remark in (8, "kernel"), (16, "xla: the mesh is abstract"):
+    for count, remark in (8, "kernel"), (16, "xla: sum of f32[8,1024] over axis 1: the mesh is abstract"):
         sharding = jax.NamedSharding(jax.sharding.AbstractMesh((count,), ("x",)), P(None, "x"))
         traced = hloreduce.jit(lambda x: x.sum(1)).trace(jax.ShapeDtypeStruct(X.shape, X.dtype, sharding=sharding))
         with rewriting.explaining() as lines:

@@ -141,7 +141,7 @@ def test_what_we_cannot_handle_goes_to_xla_with_one_warning(owner, name, stand_i
     with hloreduce.enable(explain=True), pytest.warns(UserWarning, match="goes to XLA as it is") as caught:
         assert [jax.jit(lambda x: x.sum())(x) for _ in range(2)] == [x.size] * 2
     assert len(caught) == 1
-    assert capsys.readouterr().err.count("remark: xla: hloreduce could not compile it") == 2
+    assert capsys.readouterr().err.count("xla: reduction of f32[3,1234]: hloreduce could not compile it") == 2
     with hloreduce.enable(exact=True), pytest.raises(hloreduce.Error, match="cannot be made exact"):
         jax.jit(lambda x: x.sum())(x)
 

@@ -114,7 +114,8 @@ def test_wrong_options_are_refused(options, message):
 def test_explain_has_one_remark_for_each_reduction():
     assert re.fullmatch(r"<string>:3:\d+: remark: kernel: .+", compiled(row_sums()).explain())
     assert re.fullmatch(
-        r"<string>:3:\d+: remark: xla: the back end is xla", compiled(row_sums(), backend="xla").explain()
+        r"<string>:3:\d+: remark: xla: sum of .* in @main: the back end is xla",
+        compiled(row_sums(), backend="xla").explain(),
     )
     narrow = compiled(row_sums(element="i4")).explain()
     assert "remark: xla: " in narrow and "kernel" not in narrow

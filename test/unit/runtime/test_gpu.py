@@ -50,4 +50,4 @@ def test_a_named_device_draws_the_arguments_to_it(device):
     host = jax.local_devices(backend="cpu")[0]
     assert hloreduce.compile(module, device="gpu")(jax.device_put(X, host)).devices() == {device}
     assert hloreduce.compile(module, device="cpu")(jax.device_put(X, device)).devices() == {host}
-    assert "xla: on a GPU it keeps" in hloreduce.compile(module, device="gpu").explain()
+    assert ": on a GPU it keeps" in hloreduce.compile(module, device="gpu").explain()

@@ -263,5 +263,5 @@ def test_a_kernel_divides_integers_just_short_of_a_multiple(dtype):
     rest = np.fmod(x, y)
     sums = hloreduce.jit(lambda *both: [f(*both).sum(1, dtype=dtype) for f in (jax.lax.div, jax.lax.rem)])
     arrays = x.astype(dtype), y.astype(dtype)
-    assert "fused: divide, remainder" in sums.explain(*arrays)
+    assert not re.search(r" (divide|remainder)\(| reduce\(", sums.lower(*arrays).compile().as_text())
     np.testing.assert_array_equal(sums(*arrays), np.sum([(x - rest) // y, rest], 2).astype(dtype))
