@@ -205,6 +205,12 @@ _ROWS = (
     ),
     OpDef("hloreduce.program", None, rounds=True),  # see ir/program.py
     OpDef("hloreduce.lookup", 3, code=KernelCode.VECTOR, required={"last": int, "step": int}),  # see ir/indexing.py
+    OpDef(
+        "hloreduce.padded_load",
+        None,
+        code=KernelCode.VECTOR,
+        required=dict.fromkeys(("extents", "padding_low", "base_dilations", "steps"), tuple),
+    ),  # see ir/padding.py
     OpDef("hloreduce.load", 1, code=KernelCode.VECTOR, required=_VIEW),
     OpDef("hloreduce.index", 0, code=KernelCode.VECTOR, required=_VIEW),
 )

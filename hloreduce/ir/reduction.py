@@ -34,6 +34,7 @@ from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense
 from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.ops import FUSED
 from hloreduce.ir.parts import Part, split_parts
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.sweeps import Slide, Sweep, sweep_of, window_size
@@ -68,6 +69,12 @@ class Stage:
     @functools.cached_property
     def parts(self) -> list[Part]:
         return split_parts(self.combine)
+
+    @property
+    def adds_products(self) -> bool:
+        """Whether it adds, in any order, products that need not be rounded first."""
+        ops = self.combine.ops
+        return self.order is Order.ANY and bool(ops) and all(FUSED in op.attributes for op in ops)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +132,12 @@ class Reduction:
     @property
     def walk(self) -> str:
         return self.sweep.walk if self.sweep else "reduce"
+
+    @property
+    def is_contraction(self) -> bool:
+        """Whether it is sums of products and no more, as a matrix product or a convolution is."""
+        is_plain = len(self.stages) == 1 and self.emit is None and self.sweep is None and 0 not in self.sizes
+        return is_plain and self.stages[0].adds_products
 
     @property
     def reduced_count(self) -> int:

@@ -11,9 +11,22 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, rounds
+from hloreduce.ir.padding import PADDED_LOAD, PaddedLoad
 from hloreduce.ir.records import GatherDimensionNumbers
 from hloreduce.ir.rewrite import cone, prune
-from hloreduce.ir.types import BF16, ELEMENT_TYPES, I32, I64, KERNEL_TYPES, UI64, ElementType, Kind, TensorType, scalar
+from hloreduce.ir.types import (
+    BF16,
+    ELEMENT_TYPES,
+    I1,
+    I32,
+    I64,
+    KERNEL_TYPES,
+    UI64,
+    ElementType,
+    Kind,
+    TensorType,
+    scalar,
+)
 from hloreduce.ir.views import INDEX, LOAD, View
 
 #: The attribute that says, for `--explain`, why a reduction at this op gets no kernel. Passes leave such an op alone.
@@ -102,7 +115,10 @@ def vectorize(
         row = builder.apply("minimum", builder.convert(builder.apply("maximum", row, 0), UI64), op.attributes["last"])
         start = builder.apply("multiply", builder.convert(row, I64), op.attributes["step"])
         values[op.result] = _gather(builder, op.operands[0], builder.apply("add", start, column))
-    ops = [op for op in region.ops if op.name not in (LOAD, INDEX, LOOKUP)]
+    for op in (op for op in region.ops if op.name == PADDED_LOAD):
+        load = PaddedLoad.of(op, region.producers())
+        values[op.result] = _gather_padded(builder, load, *(values[index] for index in op.operands[1:]))
+    ops = [op for op in region.ops if op.name not in (LOAD, INDEX, LOOKUP, PADDED_LOAD)]
     if not all(scalar_constant(op) or (is_elementwise(op) and not op.result.shape) for op in ops):
         return _map(builder, replace(region, arguments=tuple(values), ops=tuple(ops)), list(values.values()), shape)
     zeros = set()
@@ -220,6 +236,16 @@ def _cut(builder: Builder, source: Value, offset: int, steps: Sequence[tuple[int
         outer.append(size)
         length = stride
     return builder.reshape(source, outer[:-1])
+
+
+def _gather_padded(b: Builder, load: PaddedLoad, number: Value, *places: Value) -> Value:
+    inside = b.constant(True, I1, number.shape)
+    for guard, place in zip(load.guards, places, strict=True):
+        offset = b.apply("subtract", place, guard.low)
+        point = b.apply("clamp", 0, b.apply("divide", offset, guard.base), guard.extent - 1)
+        inside = b.apply("and", inside, b.compare("EQ", b.apply("multiply", point, guard.base), offset))
+        number = b.apply("add", number, b.apply("multiply", point, guard.step))
+    return b.select(inside, _gather(b, load.source, number), 0)
 
 
 def _gather(builder: Builder, source: Value, indices: Value) -> Value:

@@ -20,6 +20,7 @@ from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Function, Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, OpDef
+from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.program import PROGRAM, verify_program
 from hloreduce.ir.records import RECORDS
 from hloreduce.ir.reduction import REDUCTION
@@ -121,7 +122,7 @@ def _verify_region(
     for op in region.ops:
         if not visible.issuperset(op.operands):
             raise Error(f"an operand of '{op.name}' is not defined before it", op.location)
-        if op.name in (LOAD, INDEX, LOOKUP) and (isinstance(parent, Function) or parent.name not in FORMS):
+        if op.name in (LOAD, INDEX, LOOKUP, PADDED_LOAD) and (isinstance(parent, Function) or parent.name not in FORMS):
             raise Error(f"'{op.name}' must stand directly in a region of '{REDUCTION}'", op.location)
         for inner in op.regions:
             _verify_region(inner, visible, defined, checked, op)

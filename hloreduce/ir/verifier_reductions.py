@@ -11,6 +11,7 @@ from hloreduce.ir.constraints import compatible, listed, padding_pairs, positive
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.padding import GUARD_ATTRIBUTES, PADDED_LOAD, PaddedLoad
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import cone
 from hloreduce.ir.shapes import padded_size, window_count, without
@@ -201,11 +202,13 @@ def verify_scalar_region(name: str, region: Region, box: tuple[int, ...] | None,
             if box is None:
                 raise Error(f"'{op.name}' cannot stand in {name}", op.location)
             _verify_view(op, box, still)
-        reads = op.name in (LOAD, LOOKUP)
+        reads = op.name in (LOAD, LOOKUP, PADDED_LOAD) and bool(op.operands)
         if reads and op.operands[0] in local:
             raise Error(f"'{op.name}' reads a tensor from outside the reduction", op.location)
         if op.name == LOOKUP:
             _verify_lookup(op, region, box)
+        if op.name == PADDED_LOAD:
+            _verify_padded_load(op, region, box)
         if not local.issuperset(op.uses()[reads:]):
             raise Error(f"{name} may reach a value outside it only through '{LOAD}'", op.location)
         if op.name in (LOAD, INDEX) and not _is_scalar(op.result.type):
@@ -230,6 +233,25 @@ def _verify_lookup(op: Op, region: Region, box: tuple[int, ...] | None) -> None:
         raise Error(f"'{LOOKUP}' reads an element of a tensor with known sizes, in that tensor's type", op.location)
     if (reach := last * step + View.of(counter).last(box)) >= table.tensor.size and all(box):
         raise Error(f"this lookup reaches element {reach}, but {table.type} has {table.tensor.size}", op.location)
+
+
+def _verify_padded_load(op: Op, region: Region, box: tuple[int, ...] | None) -> None:
+    producers, indices = region.producers(), op.operands[1:]
+    if box is None or len(indices) < 2 or any(x not in producers or producers[x].name != INDEX for x in indices):
+        raise Error(f"'{PADDED_LOAD}' needs a tensor, and then a column and places from '{INDEX}'", op.location)
+    for name, least in zip(GUARD_ATTRIBUTES, (1, 0, 1, 0), strict=True):
+        if len(op.attributes[name]) != len(indices) - 1 or not all(least <= n < 1 << 61 for n in op.attributes[name]):
+            raise Error(f"'{name}' needs a number for each place, which is at least {least}", op.location)
+    load, source = PaddedLoad.of(op, producers), op.operands[0].tensor
+    if not source.is_static or [value.type for value in op.results] != [scalar(source.element)]:
+        raise Error(
+            f"'{PADDED_LOAD}' reads an element of a tensor with known sizes, in that tensor's type", op.location
+        )
+    if any(x.element != I64 for x in indices) or any(guard.place.last(box) >= 1 << 61 for guard in load.guards):
+        raise Error(f"the column and the places of '{PADDED_LOAD}' must be i64s below 2^61", op.location)
+    reach = load.column.last(box) + sum((guard.extent - 1) * guard.step for guard in load.guards)
+    if reach >= source.size and all(box):
+        raise Error(f"this load reaches element {reach}, but {source} has {source.size}", op.location)
 
 
 def _verify_view(op: Op, box: tuple[int, ...], still: tuple[int, ...]) -> None:

@@ -21,6 +21,7 @@ from hloreduce.passes.form.exact_sums import exact_sums
 from hloreduce.passes.form.form_reductions import expand_named, form_reductions
 from hloreduce.passes.form.form_windows import form_windows
 from hloreduce.passes.form.pooling import form_pooling
+from hloreduce.passes.form.products import form_products
 from hloreduce.passes.form.scatters import prepare_scatters
 from hloreduce.passes.form.segments import form_segments
 from hloreduce.passes.form.selection import form_selection
@@ -29,6 +30,7 @@ from hloreduce.passes.form.sparse import prepare_sparse
 from hloreduce.passes.form.tiny_segments import compare_segments
 from hloreduce.passes.fuse.blocks import block_products
 from hloreduce.passes.fuse.concatenations import cut_joins
+from hloreduce.passes.fuse.factors import fuse_factors
 from hloreduce.passes.fuse.gathers import fuse_gathers
 from hloreduce.passes.fuse.producers import fuse_producers
 from hloreduce.passes.fuse.reductions import fuse_reductions
@@ -60,7 +62,7 @@ class Pipeline:
 
 def _exact_sums(module: Module) -> Module:
     # Producers are fused first, or the two ways to the sum would share their terms through a temporary.
-    module = form_reductions(respell_sums(expand_named(module)), exact=True)
+    module = form_reductions(form_products(respell_sums(expand_named(module)), exact=True), exact=True)
     return exact_sums(fuse_producers(form_segments(module, exact=True)))
 
 
@@ -84,6 +86,9 @@ PASSES = {
     "form-windows": Pass(form_windows, "turn scans and sliding windows into reductions whose points share their work"),
     "form-exact-windows": Pass(partial(form_windows, exact=True), "the same, with sums that exact-sums can take"),
     "form-argmax": Pass(form_argmax, "take an argmax that starts anew at each NaN in two stages, and not as a fold"),
+    "form-products": Pass(
+        form_products, "turn each thin dot_general, and each convolution of few channels, into a sum"
+    ),
     "form-reductions": Pass(form_reductions, "turn each reduce and reduce_window into map, combine and finish"),
     "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
     "compare-segments": Pass(compare_segments, "turn a large batch of tiny segments into a plain reduction"),
@@ -97,6 +102,7 @@ PASSES = {
     "fuse-users": Pass(fuse_users, "have reductions emit what uses their values, so that XLA computes none again"),
     "block-products": Pass(block_products, "make a large tensor that a kernel cannot compute a few rows at a time"),
     "fuse-gathers": Pass(fuse_gathers, "have a kernel look up the rows of a gather that it reads"),
+    "fuse-factors": Pass(fuse_factors, "have a sum of products guard its loads, in place of reading a padded copy"),
     "one-pass": Pass(_one_pass, "take a mean and a variance in one reading of an input that the cache cannot hold"),
     **{name: Pass(encoding_pass(rule), description) for name, (rule, description) in ENCODINGS.items()},
     "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
@@ -129,10 +135,12 @@ FOR_CPU_KERNELS = (
     "compare-segments",
     "form-selection",
     "form-sorts",
+    "form-products",
     "fuse-gathers",
+    "fuse-factors",
 )
 _EXACT = {"form-reductions": "exact-sums", "form-windows": "form-exact-windows"}
-_NEVER_EXACT = "leave-windows", "form-pooling"
+_NEVER_EXACT = "leave-windows", "form-pooling", "form-products"
 _FUSED = (
     *_FRONT,
     "prepare-sparse",
@@ -142,8 +150,10 @@ _FUSED = (
     "form-argmax",
     "form-pooling",
     "form-windows",
+    "form-products",
     *_FORMED,
     "fuse-gathers",
+    "fuse-factors",
     "block-products",
 )
 _SHARDED = (

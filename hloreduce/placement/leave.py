@@ -10,6 +10,7 @@ from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Module, Op
 from hloreduce.ir.products import Product
 from hloreduce.ir.tensors import LEFT_TO_XLA
+from hloreduce.passes.form.products import is_memory_bound
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.placement import marks
 from hloreduce.placement.loops import put_back, set_aside
@@ -52,7 +53,7 @@ def _keeps_subnormals(module: Module, target: Target) -> bool:
     """Whether this is a file of which kernels could do all float arithmetic. That takes a trial of the passes."""
     if target.jax_program or not target.weighs_costs:
         return False
-    if any(Product.of(op) and computes_floats(op) and not is_thin(op) for op in module.walk()):
+    if any(Product.of(op) and computes_floats(op) and not (is_thin(op) or is_memory_bound(op)) for op in module.walk()):
         return False
     module = passes.lower(module, target.passes[1])
     forms = {op for op in module.walk() if op.name in FORMS}

@@ -1,4 +1,7 @@
-"""`dot_general` and `convolution`. Floats are multiplied and added in f64, and rounded once. Integers wrap."""
+"""`dot_general` and `convolution`. Floats are multiplied and added in f64, and rounded once. Integers wrap.
+
+With `exact`, the products of real floats are added exactly.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,13 @@ from hloreduce.ir.nodes import Op
 from hloreduce.ir.sweeps import Slide
 from hloreduce.ir.types import Array, ElementType, Kind, QuantizedType
 from hloreduce.reference.conversions import compact, convert, dequantize, native, pointwise, quantize
+from hloreduce.reference.exact import exact_sum
 from hloreduce.reference.moves import windows
 
+_TERMS_AT_ONCE = 1 << 20
 
-def dot_general(op: Op, lhs: Array, rhs: Array) -> Array:
+
+def dot_general(op: Op, lhs: Array, rhs: Array, *, exact: bool) -> Array:
     def stacked(x: Array, batch: tuple[int, ...], summed: tuple[int, ...]) -> Array:
         """`x` with three axes: the batch, the free ones and the contracted ones."""
         free = tuple(axis for axis in range(x.ndim) if axis not in batch + summed)
@@ -24,10 +30,11 @@ def dot_general(op: Op, lhs: Array, rhs: Array) -> Array:
     lhs, rhs = _factors(op, lhs, rhs)
     lhs = stacked(lhs, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions)
     rhs = stacked(rhs, numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions)
-    return _result((lhs @ rhs.swapaxes(1, 2)).reshape(op.result.shape), op.result.element)
+    total = _exactly(lhs, rhs.swapaxes(1, 2), op) if _is_exact(op, exact) else lhs @ rhs.swapaxes(1, 2)
+    return _result(total.reshape(op.result.shape), op.result.element)
 
 
-def convolution(op: Op, lhs: Array, rhs: Array) -> Array:
+def convolution(op: Op, lhs: Array, rhs: Array, *, exact: bool) -> Array:
     """One matrix product for each place in the kernel."""
     numbers, attributes = op.attributes["dimension_numbers"], op.attributes
     by_batch, by_feature = attributes["batch_group_count"], attributes["feature_group_count"]
@@ -47,11 +54,28 @@ def convolution(op: Op, lhs: Array, rhs: Array) -> Array:
         slides = [Slide(*row) for row in zip(counts, image, window, *steps, lows, strict=True)]
         slides = [Slide(groups, groups), Slide(batch, batch), *slides, Slide(inputs, inputs)]
         views = np.moveaxis(windows(slides, lhs, np.zeros((), lhs.dtype)), range(len(slides)), range(-len(slides), 0))
-        for place in np.ndindex(*window):
-            total += views[0, 0, *place, 0].reshape(groups, -1, inputs) @ np.ascontiguousarray(rhs[place])
+        pairs = ((views[0, 0, *place, 0].reshape(groups, -1, inputs), rhs[place]) for place in np.ndindex(*window))
+        if _is_exact(op, exact):
+            rows, columns = zip(*pairs, strict=True)
+            total = _exactly(np.concatenate(rows, 2), np.concatenate(columns, 1), op)
+        else:
+            total = sum((row @ np.ascontiguousarray(column) for row, column in pairs), total)
     total = np.moveaxis(total.reshape(groups, batch, *counts, outputs // groups), (0, -1), (1, 2))
     total = total.reshape(batch, outputs, *counts).transpose(np.argsort(numbers.output_axes))
     return _result(total, op.result.element)
+
+
+def _is_exact(op: Op, exact: bool) -> bool:
+    kinds = [value.element.kind for value in op.operands]
+    is_empty = not all(value.tensor.size for value in (*op.operands, op.result))
+    return exact and op.result.element.kind is Kind.FLOAT and Kind.COMPLEX not in kinds and not is_empty
+
+
+def _exactly(lhs: Array, rhs: Array, op: Op) -> Array:
+    """A batch of matrix products, a few rows at a time, since each term becomes an integer of Python's."""
+    pieces = np.array_split(lhs, min(lhs.shape[1], lhs.size * rhs.shape[2] // _TERMS_AT_ONCE + 1), 1)
+    sums = (exact_sum(rows[..., None] * rhs[:, None], np.zeros(()), [2], op.result.element) for rows in pieces)
+    return np.concatenate([each[:, :, 0] for each in sums], 1).astype(np.float64)
 
 
 def _factors(op: Op, *operands: Array) -> list[Array]:

@@ -113,6 +113,10 @@ class _Interpreter:
             case "stablehlo.reduce" | "stablehlo.reduce_window":
                 body = self._body(op.regions[0], values)
                 return Reducer(op, body.region, body.captured, body.interpret, self.exact).run(operands)
+            case "stablehlo.dot_general":
+                return [contractions.dot_general(op, *operands, exact=self.exact)]
+            case "stablehlo.convolution":
+                return [contractions.convolution(op, *operands, exact=self.exact)]
             case "stablehlo.while":
                 while self._region(op.regions[0], operands, values)[0]:
                     operands = self._region(op.regions[1], operands, values)
@@ -203,8 +207,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "stablehlo.dynamic_slice": moves.dynamic_slice,
     "stablehlo.dynamic_update_slice": moves.dynamic_update_slice,
     "stablehlo.gather": moves.gather,
-    "stablehlo.dot_general": contractions.dot_general,
-    "stablehlo.convolution": contractions.convolution,
     "stablehlo.bitcast_convert": lambda op, x: bitcast(x, op.operands[0].element, op.result.element),
     "stablehlo.tuple": lambda op, *members: members,
     "stablehlo.get_tuple_element": _tuple_element,

@@ -15,6 +15,7 @@ from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.named_op import reduced_shape
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import SHORT_WINDOW, rounds
+from hloreduce.ir.padding import GUARD_ATTRIBUTES, PADDED_LOAD
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.sweeps import Scan, Slide
@@ -216,7 +217,17 @@ def over_box(
         row, column = evaluate_region(cone(region, *op.operands[1:]), [], known)
         row = np.minimum(np.maximum(row, 0).astype(np.uint64), op.attributes["last"]).astype(np.int64)
         known[op.result] = np.asarray(sources[op.operands[0]].reshape(-1)[row * op.attributes["step"] + column])
+    for op in (each for each in region.ops if each.name == PADDED_LOAD):
+        known[op.result] = _padded(op, sources[op.operands[0]], *(known[index] for index in op.operands[1:]))
     return [np.broadcast_to(x, box) for x in evaluate_region(region, arguments, known)]
+
+
+def _padded(op: Op, source: Array, number: Array, *places: Array) -> Array:
+    inside = np.asarray(True)
+    for place, extent, low, base, step in zip(places, *(op.attributes[name] for name in GUARD_ATTRIBUTES), strict=True):
+        point, hole = np.divmod(place - low, base)
+        inside, number = inside & (point >= 0) & (point < extent) & (hole == 0), number + point * step
+    return np.where(inside, source.reshape(-1)[np.where(inside, number, 0)], np.zeros((), source.dtype))
 
 
 def _view(op: Op, sources: Mapping[Value, Array], box: tuple[int, ...]) -> Array:

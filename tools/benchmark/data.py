@@ -19,8 +19,11 @@ from tools.benchmark.family import FamilyCase
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hloreduce-benchmark"
 
+_HERE = Path(__file__)
 # The cache is stale once the code that makes its arrays has changed.
-_SOURCES = "".join(Path(__file__).with_stem(name).read_text("utf-8") for name in ("data", "cases", "family_numpy"))
+_SOURCES = "".join(
+    path.read_text("utf-8") for path in (_HERE, _HERE.with_stem("cases"), *sorted(_HERE.parent.glob("*_numpy.py")))
+)
 
 
 def cached_file(key: str, write: Callable[[Any], object]) -> Path:
@@ -97,6 +100,8 @@ def mismatch(case: Case | FamilyCase, results: Sequence[Array], tolerance: float
     for actual, expected in zip(results, expected_results(case), strict=True):
         if actual.shape != expected.shape:
             return f"wrong shape {actual.shape}, expected {expected.shape}"
+        if actual.dtype.name == "bfloat16":
+            actual, tolerance = actual.astype(np.float32), max(tolerance, 2**-8)
         if expected.dtype.kind == "f" and not (is_finite := np.isfinite(expected)).all():  # empty segments
             if not np.array_equal(actual[~is_finite], expected[~is_finite]):
                 return "wrong result"

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from tools.benchmark import cases, data, family, family_shapes, report, sorts, timing
+from tools.benchmark import cases, data, family, family_shapes, products, report, sorts, timing
 from tools.benchmark.cases import Case
 from tools.benchmark.engines import AVX2, ENGINES, cores, processor
 from tools.benchmark.family import FamilyCase
@@ -35,6 +35,7 @@ CASE_SUITES = {
     "shapes": lambda options: family_shapes.shape_cases(options.seed, options.count),
     "sparse": lambda options: family_shapes.sparse_cases(),
     "sorts": lambda options: sorts.sort_cases(),
+    "products": lambda options: products.product_cases(),
 }
 
 #: Suites that make a table of their own, by the function of that name in a module of this package.
@@ -46,6 +47,7 @@ TABLE_SUITES = {
     "stats": "stats",
     "stats_costs": "stats",
     "exact": "exactness",
+    "decoding": "decoding",
     "sharding": "sharding",
     "startup": "commands",
     "parsing": "commands",

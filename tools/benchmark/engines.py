@@ -313,8 +313,11 @@ class OpenCV(Engine):
         self.cv2 = importlib.import_module("cv2")
 
     def family_function(self, case: FamilyCase) -> Function:
+        if case.kind == "depthwise" and case.inputs[0].shape[::3] == (1, 1):
+            zeros = self.cv2.BORDER_CONSTANT
+            return lambda x, w: self.cv2.filter2D(x[0, ..., 0], -1, w[..., 0], borderType=zeros).reshape(x.shape)
         window = dict(case.options).get("window", ())
-        if len(window) != 2:
+        if len(window) != 2 or not case.kind.startswith("moving"):
             raise Unsupported
         whole = tuple(slice(1 - size or None) for size in window)
         if case.kind == "moving_mean":

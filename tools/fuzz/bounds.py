@@ -348,12 +348,38 @@ def _select_and_scatter_add(source: Bounds, x: Bounds, dtype: Any, **rest: Any) 
     return _window_sum(*ends, min(len(taps), _SHORT_WINDOW), dtype)
 
 
+def _sums_of_products(sums: Callable[[Any, Any], Any], x: Bounds, y: Bounds, terms: int, dtype: Any) -> Bounds:
+    middle, magnitude = sums(x.low, y.low), sums(x.magnitude, y.magnitude)
+    spread = sums(x.high - x.low, y.magnitude) + sums(x.magnitude, y.high - y.low)
+    return _total(middle - spread, middle + spread, magnitude, terms + 1, dtype)
+
+
 def _dot(x: Bounds, y: Bounds, dimension_numbers: Any, dtype: Any, **_: Any) -> Bounds:
-    axes, ((), ()) = dimension_numbers
-    dot = functools.partial(np.tensordot, axes=axes)
-    middle, magnitude = dot(x.low, y.low), dot(x.magnitude, y.magnitude)
-    spread = dot(x.high - x.low, y.magnitude) + dot(x.magnitude, y.high - y.low)
-    return _total(middle - spread, middle + spread, magnitude, math.prod(x.low.shape[a] for a in axes[0]) + 1, dtype)
+    (summed, batch), left = dimension_numbers, list(range(x.low.ndim))
+    shared = dict(zip((*summed[1], *batch[1]), (*summed[0], *batch[0]), strict=True))
+    right = [shared.get(axis, len(left) + axis) for axis in range(y.low.ndim)]
+    result = [*batch[0], *(label for label in left + right if label not in shared.values())]
+    terms = math.prod(x.low.shape[axis] for axis in summed[0])
+    return _sums_of_products(lambda a, b: np.einsum(a, left, b, right, result), x, y, terms, dtype)
+
+
+def _convolution(x: Bounds, y: Bounds, dimension_numbers: Any, dtype: Any, **given: Any) -> Bounds:
+    image_axes, kernel_axes, result_axes = dimension_numbers
+    by_batch, by_feature = given["batch_group_count"], given["feature_group_count"]
+    edges = [(0, 0, 0)] * 2 + [(*p, n - 1) for p, n in zip(given["padding"], given["lhs_dilation"], strict=True)]
+
+    def sums(image: Any, kernel: Any) -> Any:
+        image, kernel = _pad(image.transpose(image_axes), 0.0, edges), kernel.transpose(kernel_axes)
+        reaches = [(size - 1) * step + 1 for size, step in zip(kernel.shape[2:], given["rhs_dilation"], strict=True)]
+        steps = (slice(None, None, step) for step in (*given["window_strides"], *given["rhs_dilation"]))
+        windows = sliding_window_view(image, reaches, tuple(range(2, image.ndim)))[:, :, *steps]
+        groups = (part for each in np.split(windows, by_batch) for part in np.split(each, by_feature, 1))
+        axes = [1, *range(image.ndim, windows.ndim)], list(range(1, kernel.ndim))
+        pairs = zip(groups, np.split(kernel, by_batch * by_feature), strict=True)
+        total = np.moveaxis(np.concatenate([np.tensordot(*pair, axes) for pair in pairs], -1), -1, 1)
+        return total.transpose(np.argsort(result_axes))
+
+    return _sums_of_products(sums, x, y, y.low.size // y.low.shape[kernel_axes[0]], dtype)
 
 
 def _sort(x: Bounds, dimension: int, dtype: Any, **_: Any) -> Bounds:
@@ -405,7 +431,8 @@ def _pad(x: Any, fill: Any, padding_config: Any, **_: Any) -> Any:
     sizes = [n + (n - 1) * gap for n, (_, _, gap) in zip(x.shape, padding_config, strict=True)]
     spread = np.full(sizes, fill)
     spread[tuple(slice(None, None, gap + 1) for _, _, gap in padding_config)] = x
-    return np.pad(spread, [(before, after) for before, after, _ in padding_config], constant_values=fill)
+    padded = np.pad(spread, [(max(low, 0), max(high, 0)) for low, high, _ in padding_config], constant_values=fill)
+    return padded[tuple(slice(max(-low, 0), min(high, 0) or None) for low, high, _ in padding_config)]
 
 
 def _moving(move: Any) -> Any:
@@ -474,6 +501,7 @@ RULES: dict[str, Callable[..., Bounds | list[Bounds]]] = {
     "reduce_window_max": _copying(lambda x, **rest: _windows(x, -np.inf, **rest).max(-1)),
     "select_and_scatter_add": _select_and_scatter_add,
     "dot_general": _dot,
+    "conv_general_dilated": _convolution,
     "sort": _sort,
     "top_k": _top_k,
     "scatter-add": _scatter_add,

@@ -206,12 +206,55 @@ def window(draw: Draw, x: Value) -> Value | None:
 def product(draw: Draw, x: Value) -> Value | None:
     """A matrix product, or the differences of all pairs."""
     *rows, inner = x.shape
-    columns = draw.pick(3, 8, 33)
+    columns = draw.pick(1, 3, 8, 33)
     if draw.chance(0.7):
         weights = draw.input((inner, columns), x.dtype)
         return Value("{0} @ {1}", (x, weights), (*rows, columns), x.dtype)
     points = draw.input((columns, inner), x.dtype)
     return Value("({0}[..., None, :] - {1}) ** 2", (x, points), (*rows, columns, inner), x.dtype)
+
+
+@_step(2)
+def thin_product(draw: Draw, x: Value) -> Value:
+    """Over any axis of `x`: with weights that may be scaled bytes, with itself, or as a batch of small matrices."""
+    axis, columns = draw.axis(x), draw.pick(1, 2, 4, 130, 1000)
+    size, others = x.shape[axis], (*x.shape[:axis], *x.shape[axis + 1 :])
+    if len(x.shape) == 2 and draw.chance(0.3):
+        return Value(f"jnp.tensordot({{0}}, {{0}}, ({axis}, {axis}))", (x,), others * 2, x.dtype)
+    if len(x.shape) > 2 and draw.chance(0.5):
+        matrices = draw.input((*x.shape[:-2], x.shape[-1], draw.pick(1, 3, 6)), x.dtype)
+        return Value("{0} @ {1}", (x, matrices), (*x.shape[:-1], matrices.shape[-1]), x.dtype)
+    weights, columns = draw.pick("{1}", "({1} > 0.3).astype(jnp.int8) * {1}[:1]"), min(columns, 2**20 // size + 1)
+    operands = x, draw.input((size, columns), x.dtype)
+    return Value(f"jnp.tensordot({{0}}, {weights}, ({axis}, 0))", operands, (*others, columns), x.dtype)
+
+
+@_step(3)
+def convolution(draw: Draw, x: Value) -> Value | None:
+    """A depthwise filter or one of few channels, in any layout, or one of its two gradients."""
+    if len(x.shape) < 3:
+        x = Value(f"{{0}}.reshape{(shape := (1, *x.shape, 1)[: len(x.shape) + 2])}", (x,), shape, x.dtype)
+    letters = "DHW"[5 - len(x.shape) :]
+    layout = draw.pick(f"N{letters}C", f"NC{letters}", "".join(draw.random.sample(f"NC{letters}", len(x.shape))))
+    sizes = dict(zip(layout, x.shape, strict=True))
+    groups = sizes["C"] if sizes["C"] > 4 or draw.chance(0.5) else 1
+    choices = (1, 2, 3, 3, 5, 9), (1, 1, 1, 2), (1, 1, 1, 2), (1, 1, 1, 2)
+    window, strides, bases, dilations = (tuple(draw.pick(*each) for _ in letters) for each in choices)
+    padding = [(draw.pick(0, 1, 2, 4), draw.pick(0, 1, 2, 4)) for _ in letters]
+    weights = draw.input((groups * draw.pick(1, 1, 2), sizes["C"] // groups, *window), x.dtype)
+    for letter, *row, pair in zip(letters, window, strides, bases, dilations, padding, strict=True):
+        size, stride, base, dilation = row
+        sizes[letter] = ((sizes[letter] - 1) * base + sum(pair) - (size - 1) * dilation) // stride + 1
+    shape = tuple(map((sizes | {"C": weights.shape[0]}).get, layout))
+    if min(shape) < 1 or math.prod(window) > 50:
+        return None
+    numbers = layout, f"OI{letters}", layout
+    text = f"lax.conv_general_dilated({{}}, {{}}, {strides}, {padding}, {bases}, {dilations}, {numbers}, {groups})"
+    if draw.chance(0.6):
+        return Value(text.format("{0}", "{1}"), (x, weights), shape, x.dtype)
+    side, operands = draw.pick(0, 1), (x, weights, draw.input(shape, x.dtype))
+    text = f"jax.vjp(lambda a, b: {text.format('a', 'b')}, {{0}}, {{1}})[1]({{2}})[{side}]"
+    return Value(text, operands, operands[side].shape, x.dtype)
 
 
 @_step(2)

@@ -58,7 +58,8 @@ def _inside(op: Op) -> Op:
 def _is_root(op: Op) -> bool:
     if op.name != REDUCTION or _WIDEST * math.prod(op.attributes["sizes"]) <= 2 * BLOCK_BYTES:
         return False
-    return not (reduction := Reduction.of(op)).sweep and bool(reduction.stages) and suits_kernel(reduction)
+    reduction = Reduction.of(op)
+    return not (reduction.sweep or reduction.is_contraction) and bool(reduction.stages) and suits_kernel(reduction)
 
 
 def grown(region: Region) -> set[Value]:

@@ -13,12 +13,13 @@ from hloreduce.ir.indexing import GATHER, LOOKUP
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, may_differ
+from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.passes.prepare.canonicalize import has_effect
 
 _NESTING = "stablehlo.while", "stablehlo.if", "stablehlo.case"
-_COPIES = LOAD, LOOKUP, GATHER, "stablehlo.pad", "stablehlo.optimization_barrier"
+_COPIES = LOAD, LOOKUP, PADDED_LOAD, GATHER, "stablehlo.pad", "stablehlo.optimization_barrier"
 
 
 def computations(region: Region, outside: Mapping[Value, Op]) -> dict[Op, set[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,10 @@ from hloreduce.ir.layouts import is_layout, layout_of
 from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import KernelCode, is_elementwise, is_vector_op, kernel_code
+from hloreduce.ir.products import FEW_USES
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
-from hloreduce.ir.tensors import LEFT_TO_XLA
+from hloreduce.ir.tensors import LEFT_TO_XLA, interleaves
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import INDEX, LOAD, Split, View, compose
 from hloreduce.passes.prepare.canonicalize import folded, simplify
@@ -28,6 +30,16 @@ _LONGEST_CHAIN = 64
 # What each user of a shared value may spend on computing it again. Two whole inputs allow for `x + residual`.
 _MOST_REREAD = 2.5
 _MOST_REPEATED_OPS = 20
+
+_WIDE = 256  # rows and columns
+#: What weights are unpacked, centred, scaled and masked with.
+_LIGHT = frozenset(
+    f"stablehlo.{name}"
+    for name in (
+        *("convert", "bitcast_convert", "add", "subtract", "multiply", "negate", "maximum", "select", "compare"),
+        *("and", "shift_left", "shift_right_logical", "shift_right_arithmetic"),
+    )
+)
 
 
 def fuse_producers(module: Module) -> Module:
@@ -160,10 +172,9 @@ class _Puller:
             source, view, op = op.operands[0], composed, self.producer(op.operands[0])
         if op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
             return builder.literal(Dense(scalar(source.element), op.attributes["value"].data))
-        is_repeated = any(sizes[axis] > 1 and not view.strides[axis] for axis in axes)
         if op is None or self.room <= 0 or not (is_fusable(op) or _is_loop(op)):
             return view.load(builder, source)
-        if not self.is_wanted(source, is_repeated):
+        if not self.is_wanted(source, self._is_repeated(op, view, axes)):
             return view.load(builder, source)
         if op.name == REDUCTION:
             return self._inline(builder, op, view, axes)
@@ -179,6 +190,15 @@ class _Puller:
         op = self.producer(source)
         layout = op and op.name == "stablehlo.broadcast_in_dim" and layout_of(op)
         return isinstance(layout, View) and compose(layout, source.shape, view, self.sizes) is None
+
+    def _is_repeated(self, op: Op, view: View, axes: Sequence[int]) -> bool:
+        """The few products that have an element of a wide matrix share it. In a narrow one each computes it again."""
+        reads = math.prod(self.sizes[axis] for axis in axes if not view.strides[axis])
+        if not (isinstance(self.reduction, Reduction) and self.reduction.is_contraction):
+            return reads > 1
+        length = self.reduction.length
+        is_wide = min(length, math.prod(self.sizes) // (reads * length)) >= _WIDE
+        return interleaves(view, self.sizes) or reads > (FEW_USES if is_wide or op.name in _LIGHT else 1)
 
     def _split_for(self, composed: object) -> None:
         if isinstance(composed, Split) and len(self.sizes) < _MOST_AXES and self.reduction.can_refine(composed.sizes):

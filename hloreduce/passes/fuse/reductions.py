@@ -9,8 +9,10 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.views import LOAD, View, common_sizes, compose, refine_axes, refine_view
@@ -157,6 +159,9 @@ class _Merger:
         width = max((len(stage.identity) for stage in reduction.stages), default=0)
         if (
             (group.stages and reduction.stages and dimensions != reduction.dimensions)
+            # A sum of products has a schedule of its own, which nothing else may share.
+            or {*(each[0].stage.adds_products for each in group.stages), *_kinds(reduction)} == {True, False}
+            or (reduction.is_contraction and (is_dependent or bool(group.emitted)))
             or len({group.subnormals, reduction.subnormals} - {None}) > 1
             or len(group.ops) + len(ops) > _MOST_OPS
             or len(group.stages) + len(reduction.stages) > _MOST_STAGES
@@ -168,6 +173,8 @@ class _Merger:
         at_kept_point, at_point = View.row_major(reduction.sizes, kept), View.row_major(reduction.sizes)
         if any(x in group.scalars and view != (at_point if x in group.emitted else at_kept_point) for x, view in loads):
             return False
+        if any(op.name in (LOOKUP, PADDED_LOAD) and op.operands[0] in group.scalars for op in ops):
+            return False
         # In finish, only the first point of each row is at hand.
         if any(not group.emitted.isdisjoint(stage.finish.captures()) for stage in reduction.stages):
             return False
@@ -178,6 +185,11 @@ class _Merger:
         shared = {(op.operands[0], refine_view(View.of(op), group.sizes, reduction.sizes).strides) for op in theirs}
         walks = [view.strides for source, view in loads if (source, view.strides) in shared]
         return bool(walks) and all(map(any, zip(*walks, strict=True)))
+
+
+def _kinds(reduction: Reduction) -> list[bool]:
+    """For each of its passes over the box, whether it adds products."""
+    return [stage.adds_products for stage in reduction.stages] + [False] * (reduction.emit is not None)
 
 
 def _keeps_order(op: Op) -> bool:

@@ -12,6 +12,7 @@ from hloreduce.ir.indexing import GATHER, LOOKUP, Indexing
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.types import BF16, I32, I64, Kind, TensorType, scalar
@@ -22,6 +23,7 @@ from hloreduce.passes.fuse.producers import suits_kernel
 _DEEPEST = 100
 _MOST_SLACK = 4  # how many times its size a slab may take to compute
 _PADDING = "edge_padding_low", "edge_padding_high", "interior_padding"
+_FIRST_INDEX = {LOOKUP: 2, PADDED_LOAD: 1}
 _MOVES = frozenset(f"stablehlo.{name}" for name in ("reverse", "pad", "concatenate", "dynamic_slice"))
 
 
@@ -55,16 +57,17 @@ def has_slabs(op: Op) -> bool:
     if len(op.results) != 1 or not all(isinstance(each.type, TensorType) and each.type.is_static for each in values):
         return False
     if op.name == REDUCTION:
-        return not (reduction := Reduction.of(op)).sweep and suits_kernel(reduction)
+        return not (reduction := Reduction.of(op)).sweep and not reduction.is_contraction and suits_kernel(reduction)
     is_known = op.name in LAYOUT_OPS or op.name in _MOVES or op.name in (GATHER, PRODUCT) or is_pointwise(op)
     return is_known and all(each.element.kind is not Kind.QUANTIZED and each.tensor.size for each in values)
 
 
 def can_cut(aligned: Aligned, axis: int) -> bool:
-    """A lookup's column must stay a bare index, so it cannot follow a slab."""
+    """The column of a lookup and the places of a padded load must stay bare indices, which cannot follow a slab."""
     for region in aligned.reduction.regions:
         makers = region.producers()
-        if any(op.name == LOOKUP and View.of(makers[op.operands[2]]).strides[axis] for op in region.ops):
+        bare = [x for op in region.ops for x in op.operands[_FIRST_INDEX.get(op.name, len(op.operands)) :]]
+        if any(View.of(makers[index]).strides[axis] for index in bare):
             return False
     return aligned.reduction.sizes[axis] < 2**31
 

@@ -11,16 +11,15 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import FUSED
 from hloreduce.ir.products import Product
-from hloreduce.ir.reduction import REDUCTION, Order, Reduction, Stage
+from hloreduce.ir.reduction import REDUCTION, Order, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
 from hloreduce.ir.tensors import barrier, pad, read_view
-from hloreduce.ir.types import F32, KERNEL_TYPES, Kind, scalar
+from hloreduce.ir.types import KERNEL_TYPES, Kind
 from hloreduce.ir.views import LOAD, View, rewrite_views
+from hloreduce.passes.form.products import of_product
 from hloreduce.passes.fuse.producers import fuse_producers, stored_values, suits_kernel
 from hloreduce.passes.prepare.canonicalize import simplify
 
@@ -71,7 +70,7 @@ def _unroll_all(body: Region) -> Region:
 
 def _as_short(op: Op) -> Reduction | None:
     if is_thin(op):
-        return _as_reduction(op)
+        return of_product(op, Order.FOLD)
     if op.name != REDUCTION or len(op.results) > 1 or not suits_kernel(reduction := Reduction.of(op)):
         return None
     if len(reduction.stages) != 1 or reduction.emit or reduction.subnormals or reduction.sweep:
@@ -81,25 +80,6 @@ def _as_short(op: Op) -> Reduction | None:
     is_short = reduction.length <= _MOST_TERMS and reduction.length * steps <= _MOST_OPS
     # A kernel of its own would spend its time on combining lanes, so even a little growth is enough.
     return reduction if is_short and _grows(op.result.tensor.size, reduction.sources, 1.5) else None
-
-
-def _as_reduction(op: Op) -> Reduction:
-    """A product, over the box of its result's axes and then the contracted ones."""
-    product, result = Product.of(op), op.result
-    assert product is not None
-    shape, element = result.shape, result.element
-    floats = [F32, element, *(value.element for value in op.operands)]
-    wide = max(floats, key=lambda each: each.bits) if element.kind is Kind.FLOAT else element
-    sizes, views = product.sizes, [View.whole(product.sizes, axes) for axes in product.axes]
-
-    def term(b: Builder) -> list[Value]:
-        return [b.apply("multiply", *(b.convert(v.load(b, x), wide) for v, x in zip(views, op.operands, strict=True)))]
-
-    state = [scalar(wide)]
-    add = build_region(state * 2, lambda b, *both: b.op("stablehlo.add", both, state, {FUSED: True}))
-    finish = build_region(state, lambda b, total: [b.convert(total, element)])
-    stage = Stage(build_region((), term), add, finish, (Dense.splat(0, scalar(wide)),), Order.FOLD)
-    return Reduction(sizes, tuple(range(len(shape), len(sizes))), (stage,), (result.tensor,))
 
 
 def _unroll(builder: Builder, short: Reduction) -> Reduction:

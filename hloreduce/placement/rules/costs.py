@@ -22,6 +22,7 @@ from hloreduce.ir.rewrite import users
 from hloreduce.ir.symbols import reachable
 from hloreduce.ir.types import Kind, TensorType
 from hloreduce.passes import LEFT_TO_XLA
+from hloreduce.passes.form.products import is_memory_bound
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.plain import LEAST_FOR_YNNPACK
@@ -82,11 +83,11 @@ def _saved(op: Op, producers: Mapping[Value, Op]) -> float:
     elif "window_dimensions" in op.attributes:  # XLA reads each window whole, and a long scan in runs of 16
         reads = op.results[0].tensor.size * math.prod(op.attributes["window_dimensions"]) / max(1, terms.tensor.size)
         rate = max(OTHER, SUM * min(reads, 16))
-    rate += sum(_FUNCTIONS.get(each.name.partition(".")[2], 0) for each in _fused_before(terms, producers))
+    rate += sum(_FUNCTIONS.get(each.name.partition(".")[2], 0) for each in fused_before(terms, producers))
     return terms.tensor.size * (rate - KERNEL)
 
 
-def _fused_before(value: Value, producers: Mapping[Value, Op]) -> list[Op]:
+def fused_before(value: Value, producers: Mapping[Value, Op]) -> list[Op]:
     """Some of the elementwise ops that make `value`, at its own size."""
     found, waiting = list[Op](), [value]
     while waiting and len(found) < _LONGEST_CHAIN:
@@ -123,7 +124,10 @@ def _is_compiled_whole(fusions: Sequence[Op]) -> bool:
 
 def _fused_with_products(module: Module) -> dict[Op, Rule]:
     """The sums that take all of a product, by arithmetic that XLA's library has."""
-    products = [op for op in module.walk() if Product.of(op) and not is_thin(op) and _loses_by_storing(op.result)]
+    in_xla = (
+        op for op in module.walk() if Product.of(op) and (LEFT_TO_XLA in op.attributes or not is_memory_bound(op))
+    )
+    products = [op for op in in_xla if not is_thin(op) and _loses_by_storing(op.result)]
     if not products:
         return {}
     used, ops = users(module), list(module.walk())

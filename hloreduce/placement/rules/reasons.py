@@ -52,6 +52,8 @@ class Rule(enum.Enum):
     SPARSE_UPDATES = _SLOWER, "it has few updates for each segment, which XLA makes in place"
     SMALL_INPUT = _SLOWER, "its input is small"
     LARGE_K = _SLOWER, "k is large for its rows, where XLA's heap is faster"
+    LIBRARY = _SLOWER, "XLA's library is as fast for a product of these sizes"
+    SMALL_PRODUCT = _SLOWER, ""
     SMALL_SORT = _SLOWER, ""
     SHARDED_WINDOWS = _SLOWER, "XLA exchanges the edges of overlapping windows between devices"
     GPU = _SLOWER, "on a GPU it keeps the promises as written, and XLA fuses it with its neighbours"

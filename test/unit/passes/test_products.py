@@ -76,7 +76,7 @@ BLOCKED = {
     "rows": lambda a, b: (a @ b.T).max(1),
     "columns": lambda a, b: (a @ b.T).argmax(0),
     "nearest": lambda a, b: off_diagonal(2 * a @ b.T - (a * a).sum(1, keepdims=True) - b[:, 0]).argmax(1),
-    "batch": lambda a, b: jnp.einsum("bik,bjk->bij", a.reshape(-1, 1, 20), b[:, None] * b[:2]).max(2),
+    "batch": lambda a, b: jnp.einsum("bik,bjk->bij", a[:, None] * a[:9], b[:, None] * b[:17]).max(2),
 }
 
 

@@ -126,7 +126,7 @@ TINY[:, 0] = -87
 SHARES = {
     "taken in": lambda e: e / e.sum(1, keepdims=True),
     "sorted": lambda e: jnp.sort(e) / e.sum(1, keepdims=True),
-    "through a product": lambda e: (e @ jnp.eye(1000)) / e.sum(1, keepdims=True),
+    "through a product": lambda e: (jnp.tile(e, (3, 1)) @ jnp.eye(1000))[:4] / e.sum(1, keepdims=True),
     "in a loop": lambda e: (lambda s: lax.fori_loop(0, 1, lambda _, z: z / s, e))(e.sum(1, keepdims=True)),
 }
 

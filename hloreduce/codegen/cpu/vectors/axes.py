@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +18,19 @@ class Axis:
 
     size: int
     numbers: tuple[int, ...] = ()
+    parts: tuple[Axis, ...] = ()  # if the views do not walk them as one after all, so that it has no single stride
+
+    @staticmethod
+    def of(parts: Sequence[Axis]) -> Axis:
+        """The points of some axes, in row-major order."""
+        if len(parts) < 2:
+            return parts[0] if parts else Axis(1)
+        return Axis(math.prod(part.size for part in parts), (), tuple(parts))
+
+    def offsets(self, view: View) -> list[int]:
+        """The value of `view` at each point, counted from the first."""
+        steps = ([n * part.stride(view) for n in range(part.size)] for part in self.parts or [self])
+        return list(map(sum, itertools.product(*steps)))
 
     def stride(self, view: View) -> int:
         return view.strides[self.numbers[-1]] if self.numbers else 0

@@ -49,6 +49,29 @@ class Memory:
             value = self.code.pure(value.type, f"freeze {value}", value)  # an unused lane must not make a division trap
         return self.code.compare("ne", value, 0) if self.element == I1 else value
 
+    def load_where(self, mask: Var) -> Var:
+        """A vector of neighbours, with zeros where `mask` does not hold. Those elements need not exist."""
+        code, type_ = self.code, Type(self.scalar, mask.type.lanes)
+        if code.traits.mask_registers or type_.bits >= 32:
+            value = self._read_masked(type_, 0, mask)
+        else:  # LLVM would branch for each lane
+            is_cut = code.any_lane(code.binary("xor", mask, 1))
+            spare = code.allocate(type_.lanes * type_.bits // 8)
+
+            def one_lane(lane: Vars) -> Vars:
+                address = code.select(
+                    code.compare("slt", lane[0], 0), spare, self._address(code.resize(lane[0], "i64"))
+                )
+                return [code.effect(Type(self.scalar), f"load {self.scalar}, {address}, align 1")]
+
+            def one_by_one(_: Vars) -> Vars:
+                numbers = code.select(mask, vector(self.scalar, range(type_.lanes)), constant(type_, -1))
+                return [code.select(mask, code.each_lane([numbers], 1, one_lane)[0], constant(type_, 0))]
+
+            whole = replace(self, pointer=code.select(is_cut, spare, self.pointer))._read(type_, 0)
+            (value,) = code.when(is_cut, [whole], one_by_one, rare=True)
+        return code.compare("ne", value, 0) if self.element == I1 else value
+
     def gather(self, indices: Var) -> Var:
         """The elements at a vector of i64 indices."""
         code, type_ = self.code, Type(self.scalar, indices.type.lanes)

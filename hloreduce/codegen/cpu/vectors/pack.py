@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeAlias
 
 from hloreduce.codegen.cpu.vectors.axes import Axis, views_in
+from hloreduce.codegen.cpu.vectors.guards import Located, load_padded
 from hloreduce.codegen.cpu.vectors.measures import LINE_BYTES, UNCACHED_BYTES
 from hloreduce.codegen.cpu.vectors.memory import MOST_PIECES, Memory, Offsets
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var
@@ -16,12 +17,16 @@ from hloreduce.codegen.llvm.elementwise import emit_region
 from hloreduce.codegen.sizes import known
 from hloreduce.ir.indexing import LOOKUP
 from hloreduce.ir.nodes import Op, Region, Value
-from hloreduce.ir.rewrite import cone
+from hloreduce.ir.padding import PADDED_LOAD, PaddedLoad
+from hloreduce.ir.rewrite import cone, prune
 from hloreduce.ir.types import Kind
 from hloreduce.ir.views import INDEX, LOAD, View
 
 #: A point, as moves along axes, the outermost loop's first.
 Point: TypeAlias = tuple[tuple[Axis, Index], ...]
+
+#: Further moves from a point, along axes that are unrolled whole, so that the turns can share their loads.
+Turn: TypeAlias = tuple[tuple[Axis, int], ...]
 
 
 @dataclass(frozen=True)
@@ -63,12 +68,17 @@ class Pack:
         return [major * axis_stride + minor * inner_stride if major < self.count else None for major, minor in places]
 
     def view_offsets(self, start: int, view: View) -> Offsets:
-        return self.offsets(start, *self._strides(view))
+        if not self.inner.parts:
+            return self.offsets(start, *self._strides(view))
+        within, stride = self.inner.offsets(view), self.axis.stride(view)
+        places = (divmod(lane, self.inner.size) for lane in range(start, start + self.lanes))
+        return [major * stride + within[minor] if major < self.count else None for major, minor in places]
 
     def extent(self, view: View) -> int:
         """The offset of the last lane."""
         axis_stride, inner_stride = self._strides(view)
-        return (self.count - 1) * axis_stride + (self.inner.size - 1) * inner_stride
+        within = self.inner.offsets(view)[-1] if self.inner.parts else (self.inner.size - 1) * inner_stride
+        return (self.count - 1) * axis_stride + within
 
     def span(self, view: View, first: int = 0, beyond: int = 0) -> range | None:
         """The elements that its lanes lie among, and so many more, if that is known."""
@@ -108,17 +118,21 @@ class Reader:
         return memory.at(moving).at(fixed)
 
     def evaluate(
-        self, region: Region, arguments: Sequence[Vars], pack: Pack, point: Point, turn: tuple[Axis, int] | None = None
+        self, region: Region, arguments: Sequence[Vars], pack: Pack, point: Point, turn: Turn = ()
     ) -> list[Vars]:
-        """What `region` returns for each vector of `pack`.
-
-        `turn` is a further move along an axis that is unrolled, so that its turns can share their loads.
-        """
+        """What `region` returns for each vector of `pack`."""
         saved = [op.result for op in region.ops if op.result in self.saved]
         whole, results = replace(region, returns=(*saved, *region.returns)), []
         lookups = [op for op in region.ops if op.name == LOOKUP]
+        padded = {op.result: PaddedLoad.of(op, region.producers()) for op in region.ops if op.name == PADDED_LOAD}
+        if padded:  # whose indices are needed as views alone
+            whole = prune(replace(whole, ops=tuple(op for op in whole.ops if op.result not in padded)))
         for start, values in zip(pack.starts, arguments, strict=True):
             found = {op.result: self._look_up(region, op, pack, start, point, turn) for op in lookups}
+            for value, load in padded.items():
+                is_shared = not any(pack.extent(guard.place) for guard in load.guards)
+                locate = partial(self._located, pack, start, (*point, *turn), is_shared)
+                found[value] = load_padded(self.sources[load.source], load, locate, pack.mask)
             read = partial(self._read, pack, start, point, turn)
             returned = emit_region(self.code, whole, values, pack.lanes, read, found)
             for value, vector_ in zip(saved, returned, strict=False):
@@ -133,14 +147,14 @@ class Reader:
                 memory, line = self.sources[op.operands[0]], LINE_BYTES // op.result.tensor.nbytes
                 view = View.of(op if op.name == LOAD else region.producers()[op.operands[2]])
                 if op.name == LOOKUP:
-                    memory = memory.at(self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, None)))
+                    memory = memory.at(self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, ())))
                 for offset in range(0, pack.extent(view) + 1, line) if pack.extent(view) < 8 * pack.size else ():
                     self.memory(memory, view, point).prefetch(offset, level=1)
 
     def store(self, memory: Memory, view: View, value: Var, pack: Pack, start: int, point: Point) -> None:
         self.memory(memory, view, point).only(pack.mask).store(value, pack.view_offsets(start, view))
 
-    def _row(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None) -> Var:
+    def _row(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: Turn) -> Var:
         """Where the rows of a lookup start."""
         code = self.code
         (row,) = emit_region(
@@ -151,25 +165,37 @@ class Reader:
             "mul", code.intrinsic("umin", code.resize(row, "i64"), op.attributes["last"]), op.attributes["step"]
         )
 
-    def _look_up(
-        self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None
-    ) -> Var:
+    def _located(self, pack: Pack, start: int, point: Point, is_shared: bool, view: View) -> Located:
+        """Vectors that share their guards share an address too. Any other has its own, as has one that it overlaps."""
+        (moving, fixed), offsets = self.locate(view, point), pack.view_offsets(start, view)
+        least = min(offset for offset in offsets if offset is not None)
+        first = 0 if is_shared else least
+        return Located(moving, fixed + first, [(least if offset is None else offset) - first for offset in offsets])
+
+    def _look_up(self, region: Region, op: Op, pack: Pack, start: int, point: Point, turn: Turn) -> Var:
         """Lanes that share their row are a plain load from it."""
         table, column = self.sources[op.operands[0]].only(pack.mask), region.producers()[op.operands[2]]
         if any(pack.extent(view) for view in views_in([cone(region, op.operands[1])])):
             rows = self._row(region, op, pack, start, point, turn)
             return table.gather(self.code.binary("add", rows, self._read(pack, start, point, turn, column)))
-        point = (*point, turn) if turn else point
-        row, view = self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, None)), View.of(column)
+        point = (*point, *turn)
+        row, view = self.code.first_lane(self._row(region, op, ONE_POINT, 0, point, ())), View.of(column)
         return self.memory(table.at(row), view, point).load(pack.view_offsets(start, view), pack.span(view))
 
-    def _read(self, pack: Pack, start: int, point: Point, turn: tuple[Axis, int] | None, op: Op) -> Var:
+    def _read(self, pack: Pack, start: int, point: Point, turn: Turn, op: Op) -> Var:
         code, view = self.code, View.of(op)
-        if turn and known(turn[0].stride(view)) is None and turn[0].stride(view) > min(pack.extent(view), MOST_PIECES):
-            point, turn = (*point, turn), None
-        axis, number = turn or (Axis(1), 0)
-        stride = int(axis.stride(view))
-        shift, reach = number * stride, (axis.size - 1) * stride
+        shift = first = reach = 0
+        for axis, number in turn:
+            stride = axis.stride(view)
+            if known(stride) is None and stride > min(pack.extent(view), MOST_PIECES):
+                point = (*point, (axis, number))
+                continue
+            stride = int(stride)
+            shift += number * stride
+            if stride <= pack.extent(view):  # the turns interleave, and cut one span
+                reach += (axis.size - 1) * stride
+            else:
+                first += number * stride
         offsets = [None if offset is None else offset + shift for offset in pack.view_offsets(start, view)]
         if op.name == INDEX:
             scalar = register_scalar(op.result.element)
@@ -178,6 +204,5 @@ class Reader:
             if known(moving) == 0:
                 return steps
             return code.binary("add", code.splat(code.resize(as_var(moving), scalar), pack.lanes), steps)
-        interleaved = stride <= pack.extent(view)
-        span = pack.span(view, 0, reach) if interleaved else pack.span(view, shift)
+        span = pack.span(view, first, reach)
         return self.memory(self.sources[op.operands[0]], view, point).only(pack.mask).load(offsets, span)

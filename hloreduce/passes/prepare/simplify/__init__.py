@@ -12,6 +12,7 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.passes.prepare.simplify.masks import Masks
 from hloreduce.passes.prepare.simplify.overflow import without_overflow
+from hloreduce.passes.prepare.simplify.padding import skipping_padding
 from hloreduce.passes.prepare.simplify.sources import is_plain
 from hloreduce.passes.prepare.simplify.widening import Widening
 
@@ -22,7 +23,7 @@ def simplify(module: Module) -> Module:
     def rule(op: Op, b: Rewriter) -> Sequence[Value] | None:
         if not is_plain(op):
             return None
-        value = masks.select(op, b) or without_overflow(op, b) or widening.unrounded(op, b)
+        value = masks.select(op, b) or skipping_padding(op, b) or without_overflow(op, b) or widening.unrounded(op, b)
         masks.note(op, value or op.result)
         return None if value is None else [value]
 

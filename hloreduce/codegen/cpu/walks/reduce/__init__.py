@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import math
 
+from hloreduce.codegen.cpu.machine import Cpu
+from hloreduce.codegen.cpu.walks.reduce import contractions
+from hloreduce.codegen.cpu.walks.reduce import schedule as plain
 from hloreduce.codegen.cpu.walks.reduce.emit import emit_phases
-from hloreduce.codegen.cpu.walks.reduce.schedule import Schedule, choose_schedule
+from hloreduce.codegen.cpu.walks.reduce.schedule import Schedule
 from hloreduce.codegen.cpu.walks.walk import refusal
 from hloreduce.codegen.cpu.walks.words import combining, counted, reduction_in_words
 from hloreduce.ir.reduction import Reduction
 
 __all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+
+
+def choose_schedule(reduction: Reduction, cpu: Cpu) -> Schedule:
+    choose = contractions.choose_schedule if reduction.is_contraction else plain.choose_schedule
+    return choose(reduction, cpu)
 
 
 def describe(reduction: Reduction, schedule: Schedule) -> str:

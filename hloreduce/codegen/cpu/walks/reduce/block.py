@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.combiner import Combiner, States
 from hloreduce.codegen.cpu.vectors.measures import LANES, UNCACHED_BYTES, ceil_div, cost
-from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader
+from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader, Turn
 from hloreduce.codegen.cpu.walks.reduce import narrowing
 from hloreduce.codegen.cpu.walks.reduce.narrowing import ByteSum, Position
-from hloreduce.codegen.cpu.walks.reduce.schedule import SHORT_AXIS, UNROLL_COST, Loops, Schedule
+from hloreduce.codegen.cpu.walks.reduce.nest import SHORT_AXIS
+from hloreduce.codegen.cpu.walks.reduce.schedule import UNROLL_COST, Loops, Schedule
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant, vector
 from hloreduce.codegen.sizes import divides, known
-from hloreduce.ir.nodes import Value
+from hloreduce.ir.builder import Builder
+from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.reduction import Order
 from hloreduce.ir.views import LOAD, View
+
+_MOST_PRODUCTS = 48  # in an unrolled loop
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,10 @@ class Loop:
 
 @dataclass(frozen=True)
 class Block:
-    """Emits the blocks of one stage. `carried` has the arguments of *map* for each vector of `pack`."""
+    """Emits the blocks of one stage. `carried` has the arguments of *map* for each vector of `pack`.
+
+    The states are those of the vectors of each of the `turns`, one turn after another.
+    """
 
     reader: Reader
     combine: Combiner
@@ -41,6 +49,21 @@ class Block:
     carried: States
     narrow: Mapping[int, Position | ByteSum]
     prefetch: Callable[[Point], None]
+    turns: Sequence[Turn]
+
+    @property
+    def _vectors(self) -> int:
+        return len(self.turns) * len(self.pack.starts)
+
+    @cached_property
+    def _accumulate(self) -> Region:
+        """*map* and then *combine* as one region, in which an addition can take in a multiplication."""
+        stage, builder = self.combine.stage, Builder()
+        state = tuple(Value(value.type) for value in stage.map.returns)
+        returns = builder.inline(stage.combine, state + stage.map.returns)
+        return replace(
+            stage.map, arguments=stage.map.arguments + state, ops=(*stage.map.ops, *builder.ops), returns=returns
+        )
 
     @property
     def _in_order(self) -> bool:
@@ -89,6 +112,10 @@ class Block:
         views = [View.of(op) for op in stage.map.ops if op.name == LOAD]
         shuffles = sum(2 * min(self.pack.extent(view) // self.pack.size, SHORT_AXIS) for view in views)
         each = (cost(stage.map) + cost(stage.combine) + shuffles) * len(self.pack.starts) * weight
+        if stage.adds_products:  # the turns share most of their loads
+            if loop.axis is self.loops.unrolled:
+                return True
+            each = UNROLL_COST // _MOST_PRODUCTS * self._vectors * weight
         small = isinstance(loop.count, int) and loop.count <= SHORT_AXIS and loop.count * each <= UNROLL_COST
         return small or loop.most == 1
 
@@ -107,7 +134,7 @@ class Block:
             for number in range(loop.most - 1):
                 states = step(number, states)
             return step(loop.most - 1, states)
-        vectors = 1 if self._in_order else len(self.pack.starts)
+        vectors = 1 if self._in_order else self._vectors
         return self.combine.fold(0, loop.count, states or self.combine.identity(vectors, self.pack.lanes), step)
 
     def _step(self, point: Point, states: States | None, fresh: Sequence[Var | bool] | None = None) -> States:
@@ -136,7 +163,7 @@ class Block:
             flags = [lane in range(first, stop) for lane in range(start, start + lanes)]
             return all(flags) or (any(flags) and vector("i1", flags))
 
-        return list(map(mask, self.pack.starts))
+        return list(map(mask, self.pack.starts)) * len(self.turns)
 
     def _mask(self, state: Vars, mask: Var | bool) -> Vars:
         (identity,) = self.combine.identity(1, state[0].type.lanes)
@@ -162,7 +189,7 @@ class Block:
         is_cached = all(source.tensor.nbytes < UNCACHED_BYTES for source in self.combine.stage.map.captures())
         if self.schedule.layout == "rows" or is_cached or self._unrolls(loop) or not self._unrolls(whole):
             return self._innermost(loop, point, states)
-        code, start = self.combine.code, states or self.combine.identity(len(self.pack.starts), self.pack.lanes)
+        code, start = self.combine.code, states or self.combine.identity(self._vectors, self.pack.lanes)
         is_whole, is_short = (code.compare(predicate, as_var(loop.count), loop.most) for predicate in ("eq", "ne"))
         after = self.combine.when(is_whole, start, lambda: self._innermost(whole, point, states))
         return self.combine.when(is_short, after, lambda: self._innermost(loop, point, states))
@@ -172,25 +199,33 @@ class Block:
         code, stage, lanes = self.combine.code, self.combine.stage, self.pack.lanes
         unrolls = self._unrolls(loop)
 
-        def mapped(number: Index) -> States:
+        def mapped(number: Index, before: States | None = None) -> States:
+            """The states of one step. Those of a sum of products are added to what came `before`."""
             here: Point = (*point, (loop.axis, code.times(number, loop.scale)))
-            self.prefetch(here)
+            at, own = here, Turn()
             if unrolls and loop.axis is self.loops.unrolled and isinstance(number, int):
-                return self.reader.evaluate(stage.map, self.carried, self.pack, point, (loop.axis, number))
-            return self.reader.evaluate(stage.map, self.carried, self.pack, here)
+                at, own = point, ((loop.axis, number),)
+            region, earlier, found = self._accumulate if before else stage.map, iter(before or ()), list[Vars]()
+            for turn in self.turns:
+                self.prefetch((*here, *turn))
+                arguments = [[*carried, *next(earlier, ())] for carried in self.carried]
+                found += self.reader.evaluate(region, arguments, self.pack, at, (*turn, *own))
+            return found
 
         def run(first: int, before: States | None, step: Callable[[Index, States | None], States]) -> States:
             if unrolls:
                 for number in range(first, loop.most - 1):
                     before = step(number, before)
                 return step(loop.most - 1, before)
-            start = before or self.combine.identity(len(self.pack.starts), lanes)
+            start = before or self.combine.identity(self._vectors, lanes)
             if first and known(loop.count) is None:
                 more = code.compare("ugt", as_var(loop.count), first)
                 return self.combine.when(more, start, lambda: self.combine.fold(first, loop.count, start, step))
             return self.combine.fold(first, loop.count, start, step)
 
         parts = {n: p for n, p in self.narrow.items() if isinstance(p, ByteSum) or loop.axis.stride(p.view)}
+        if stage.adds_products:
+            return run(0, states, mapped)
         if not parts or loop.most == 1:
             return run(0, states, lambda number, before: self.combine(before, mapped(number)))
         assert loop.most <= narrowing.MOST_STEPS

@@ -6,7 +6,9 @@ A chunk of 2^k blocks is a whole subtree, so cutting the work into chunks for th
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,10 +16,20 @@ from functools import cached_property, partial
 from hloreduce.codegen.cpu.vectors import points
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge, views_in
 from hloreduce.codegen.cpu.vectors.combiner import Combiner, States, flatten
-from hloreduce.codegen.cpu.vectors.measures import LANES, LINE_BYTES, UNCACHED_BYTES, ceil_div, in_lines, whole_vectors
+from hloreduce.codegen.cpu.vectors.measures import (
+    LANES,
+    LINE_BYTES,
+    UNCACHED_BYTES,
+    ceil_div,
+    cost,
+    in_lines,
+    whole_vectors,
+)
 from hloreduce.codegen.cpu.vectors.memory import Memory, pick
-from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader
+from hloreduce.codegen.cpu.vectors.pack import Pack, Point, Reader, Turn
+from hloreduce.codegen.cpu.vectors.scalars import point_number
 from hloreduce.codegen.cpu.walks.frame import Frame, Phases, emit_work
+from hloreduce.codegen.cpu.walks.reduce import interior
 from hloreduce.codegen.cpu.walks.reduce.block import Block
 from hloreduce.codegen.cpu.walks.reduce.narrowing import narrow_parts
 from hloreduce.codegen.cpu.walks.reduce.nest import Nest
@@ -27,11 +39,12 @@ from hloreduce.codegen.cpu.walks.walk import SCRATCH, Work
 from hloreduce.codegen.llvm.code import POINTER, Code, Index, Traits, Type, Var, Vars, as_var, constant
 from hloreduce.codegen.sizes import greatest, known
 from hloreduce.ir.builder import build_region
-from hloreduce.ir.nodes import Value
+from hloreduce.ir.nodes import Region, Value
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.views import LOAD, View
 
 _MERGE_TASK_BYTES = 1 << 20
+_MOST_FINISHING = 64  # instructions
 
 
 def emit_phases(reduction: Reduction, schedule: Schedule, traits: Traits) -> Work:
@@ -43,19 +56,23 @@ class _Kernel:
     """The sizes that follow from a schedule.
 
     A *slot* holds a state, or the carried values, for a whole tile: one array for each part, with `width` elements for
-    each point across the tile. With chunks, scratch memory has for each tile a slot for each chunk and each pass.
+    each point across the tile, and a *layer* of those for each point of the `jammed` axes. With chunks,
+    scratch memory has for each tile a slot for each chunk and each pass.
     `passes` is the reduction with the stashed values loaded where they would be computed again.
     """
 
     def __init__(self, reduction: Reduction, schedule: Schedule) -> None:
         self.reduction, self.schedule, self.nest = reduction, schedule, Nest.of(reduction)
-        self.loops = Loops.of(self.nest, inner=schedule.inner > 1, unroll=schedule.unroll > 1)
-        self.tiles, self.blocks = self.loops.tiles(schedule.tile), self.loops.blocks(schedule.step, schedule.block)
+        self.loops = Loops.under(self.nest, schedule)
+        self.tiles = self.loops.tiles(schedule.tile, schedule.jam)
+        self.blocks = self.loops.blocks(schedule.step, schedule.block)
+        self.jammed, self.layers = self.loops.jammed(schedule), math.prod(schedule.jam)
         self.chunks = ceil_div(math.prod(self.blocks), schedule.chunk) if schedule.chunk else 0
         self.rows = schedule.layout == "rows"
         self.lanes = LANES if self.rows else schedule.lanes
         self.width = math.lcm(LANES, schedule.inner) if self.rows else schedule.inner
-        self.slot_elements = in_lines((schedule.tile + 1) * self.width)
+        self.layer_elements = in_lines((schedule.tile + 1) * self.width)
+        self.slot_elements = self.layers * self.layer_elements
         held = [(), *(values for stage in reduction.stages for values in (stage.map.returns, stage.finish.returns))]
         if reduction.emit is None:
             held.pop()
@@ -66,6 +83,20 @@ class _Kernel:
         self.stashed = find_stashed(reduction)[: schedule.stash] if schedule.stash else []
         self.stash_view = self.loops.tile_view(reduction.sizes, schedule, reduced=True)
         self.passes = load_stashed(reduction, self.stashed, self.stash_view) if self.stashed else reduction
+
+    @cached_property
+    def groups(self) -> list[dict[Turn, int]]:
+        """The turns of a strip, in the groups that go through a block together, each with its place in a slot."""
+        axes, steps = self.jammed, View.row_major([axis.size for axis in self.jammed]).strides
+        steps = tuple(step * self.layer_elements for step in steps)
+        if self.rows and self.schedule.strip > 1:
+            axes, steps = [*axes, replace(self.loops.across, size=self.schedule.strip)], (*steps, self.width)
+        turns = [
+            (tuple(zip(axes, numbers, strict=True)), sum(map(operator.mul, numbers, steps)))
+            for numbers in itertools.product(*(range(axis.size) for axis in axes))
+        ]
+        held = self.schedule.held or len(turns)
+        return [dict(turns[start : start + held]) for start in range(0, len(turns), held)]
 
     @cached_property
     def emit_axes(self) -> list[Axis]:
@@ -123,13 +154,19 @@ class _Function(Frame):
         stack, total, carried = self._stack(blocks), self._stack(1), self._stack(1 << self.kernel.pass_count)
         for number in range(len(self.kernel.reduction.stages)):
             tile = self._tile(unit, number, carried)
-            if tile.stage.order is Order.FOLD or (blocks == 1 and not self.kernel.rows):
+            if tile.stage.order is Order.FOLD or (
+                blocks == 1 and not self.kernel.rows and self._finishes_at_once(tile.stage)
+            ):
                 self._each_strip(self.schedule.strip, partial(self._whole_strip, tile))
             else:
                 self._reduce_blocks(tile, 0, blocks, stack, total)
                 self._finish(tile, total)
         if self.kernel.reduction.emit is not None and self.kernel.reduction.length:
             self._emit(unit, carried, self.kernel.emit_axes, ())
+
+    def _finishes_at_once(self, stage: Stage) -> bool:
+        """Whether there can be a copy of *finish* for each turn."""
+        return (self.kernel.layers - 1) * cost(stage.finish) <= _MOST_FINISHING
 
     def emit_piece(self, unit: Index) -> None:
         code, kernel, tiles = self.code, self.kernel, math.prod(self.kernel.tiles)
@@ -163,7 +200,8 @@ class _Function(Frame):
                 at = code.times(index, kernel.lanes)
                 push(self._load(self._slot(scratch, chunk), tile.stage.map.returns, at, [0], kernel.lanes), at, [0])
 
-            code.each(0, ceil_div(self.schedule.tile * kernel.width, kernel.lanes), one_vector)
+            elements = (kernel.layers - 1) * kernel.layer_elements + self.schedule.tile * kernel.width
+            code.each(0, ceil_div(elements, kernel.lanes), one_vector)
 
         code.each(0, kernel.chunks, one_chunk)
         self._finish(tile, total)
@@ -192,6 +230,8 @@ class _Function(Frame):
         code, loops = self.code, self.loops
         *outer, across = code.digits(index, self.kernel.tiles)
         origin = code.at_most(code.times(across, self.schedule.tile), loops.across.size - self.schedule.tile)
+        for number, (axis, count) in enumerate(zip(loops.outer_kept, self.schedule.jam, strict=False)):
+            outer[number] = points.step_start(code, axis.size, count, outer[number])
         return (*zip(loops.outer_kept, outer, strict=True), (loops.across, origin))
 
     def _tile(self, index: Index, number: int, carried: Var) -> _Tile:
@@ -218,13 +258,12 @@ class _Function(Frame):
 
     @property
     def _pack(self) -> Pack:
-        loops, schedule = self.loops, self.schedule
-        if self.kernel.rows:
-            return Pack(loops.along, min(schedule.step, loops.along.size), loops.inner, schedule.lanes)
-        return Pack(loops.across, schedule.strip, loops.inner, schedule.lanes)
+        return self.loops.pack(self.schedule)
 
-    def _block(self, tile: _Tile, number: Index, across: Index, states: States | None = None) -> States:
-        """`states`, combined with one block of the strip that starts at `across`."""
+    def _block(
+        self, tile: _Tile, across: Index, turns: Sequence[Turn], number: Index, states: States | None = None
+    ) -> States:
+        """`states`, combined with one block of some `turns` of the strip that starts at `across`."""
         code, kernel, loops, pack, stage = self.code, self.kernel, self.loops, self._pack, tile.stage
         *outer, middle, along = code.digits(number, kernel.blocks)
         point = (*tile.point, *zip(loops.outer_reduced, outer, strict=True), (loops.across, across))
@@ -232,9 +271,21 @@ class _Function(Frame):
         places = [pack.offsets(start, 0 if kernel.rows else loops.inner.size, 1) for start in pack.starts]
         carried = [[part.load(offsets) for part in parts] for offsets in places]
         combine, narrow = Combiner(code, stage), narrow_parts(stage, kernel.reduction.sizes)
-        block = Block(tile.reader, combine, self.schedule, loops, pack, carried, narrow, partial(self._prefetch, tile))
-        states = block.emit(point, middle, along, states)
-        return self._shorten(combine, states) if kernel.rows else states
+        plain = interior.unguarded(stage)
+        prefetch = partial(self._prefetch, tile, plain.map)
+        block = Block(tile.reader, combine, self.schedule, loops, pack, carried, narrow, prefetch, turns)
+        if self.schedule.interior:
+            corner, axes = (*tile.point, (loops.across, across)), [*kernel.jammed, *kernel.nest.reduced]
+            is_inside = interior.is_inside(self.reader, interior.guards_of(stage.map), pack, axes, corner)
+            versions = replace(block, combine=Combiner(code, plain)), block
+            first, second = (partial(each.emit, point, middle, along, states) for each in versions)
+            states = combine.when(is_inside, combine.identity(len(turns) * len(pack.starts), pack.lanes), first)
+            states = combine.when(code.binary("xor", is_inside, 1), states, second)
+        else:
+            states = block.emit(point, middle, along, states)
+        if not kernel.rows:
+            return states
+        return [state for each in _in_pieces(states, len(turns)) for state in self._shorten(combine, each)]
 
     def _reduce_blocks(self, tile: _Tile, first: Index, count: Index, stack: Var, total: Var) -> None:
         """Combine `count` blocks into the slot `total`."""
@@ -244,30 +295,36 @@ class _Function(Frame):
         def one_block(number: Index) -> None:
             push = self._tree(Combiner(code, tile.stage), number, count, stack, total)
             block = code.add(first, number)
-            self._each_strip(
-                self.schedule.strip, lambda at: push(self._block(tile, block, at), code.times(at, width), starts)
-            )
+
+            def one_strip(at: Index) -> None:
+                for group in self.kernel.groups:
+                    places = [place + start for place in group.values() for start in starts]
+                    push(self._block(tile, at, list(group), block), code.times(at, width), places)
+
+            self._each_strip(self.schedule.strip, one_strip)
 
         code.each(0, count, one_block)
 
     def _whole_strip(self, tile: _Tile, across: Index) -> None:
         """A strip of columns from its first point to its results, with no tree and so with nothing in memory."""
         combine, pack = Combiner(self.code, tile.stage), self._pack
-        states = combine.identity(len(pack.starts), pack.lanes)
-        if self.kernel.reduction.length and tile.stage.order is Order.FOLD:
-            blocks = math.prod(self.kernel.blocks)
-            states = combine.fold(0, blocks, states, lambda number, before: self._block(tile, number, across, before))
-        elif self.kernel.reduction.length:
-            states = self._block(tile, 0, across)
-        self._finish_strip(tile, pack, across, states)
+        for turns in map(list, self.kernel.groups):
+            states = combine.identity(len(turns) * len(pack.starts), pack.lanes)
+            block = partial(self._block, tile, across, turns)
+            if self.kernel.reduction.length and tile.stage.order is Order.FOLD:
+                states = combine.fold(0, math.prod(self.kernel.blocks), states, block)
+            elif self.kernel.reduction.length:
+                states = block(0)
+            for turn, own in zip(turns, _in_pieces(states, len(turns)), strict=True):
+                self._finish_strip(replace(tile, point=(*tile.point, *turn)), pack, across, own)
 
-    def _prefetch(self, tile: _Tile, point: Point) -> None:
+    def _prefetch(self, tile: _Tile, map_: Region, point: Point) -> None:
         """A stage that reads from memory asks for what it needs soon; one that reads the cache, for the next tile."""
         stages, loops, schedule, pack = self.kernel.passes.stages, self.loops, self.schedule, self._pack
         cached = tile.stage is not stages[0] and not self.kernel.chunks
         if not (schedule.next_tile and tile.stage is stages[-1] if cached else schedule.prefetch):
             return
-        for op in tile.stage.map.ops:
+        for op in map_.ops:
             if op.name != LOAD or op.operands[0].tensor.nbytes < UNCACHED_BYTES:
                 continue
             view, itemsize = View.of(op), op.result.element.dtype.itemsize
@@ -321,7 +378,7 @@ class _Function(Frame):
 
         return push
 
-    def _halve_rows(self, combine: Combiner, total: Var) -> None:
+    def _halve_rows(self, combine: Combiner, total: Var, layer: Index) -> None:
         """Combine neighbouring lanes, over the whole tile at once, until each kept point has one state."""
         code, width, inner = self.code, self.kernel.width, self.schedule.inner
         values, starts = combine.stage.map.returns, range(0, width, LANES)
@@ -335,8 +392,9 @@ class _Function(Frame):
             ]
 
         def one_pair(pair: Index) -> None:
-            loaded = self._load(total, values, code.times(pair, 2 * width), range(0, 2 * width, LANES), LANES)
-            self._store(total, values, code.times(pair, width), starts, combine(side(loaded, 0), side(loaded, 1)))
+            source, target = (code.add(layer, code.times(pair, step)) for step in (2 * width, width))
+            loaded = self._load(total, values, source, range(0, 2 * width, LANES), LANES)
+            self._store(total, values, target, starts, combine(side(loaded, 0), side(loaded, 1)))
 
         def one_level(level: Index) -> None:
             last = (self.schedule.tile - 1) // 2
@@ -345,17 +403,26 @@ class _Function(Frame):
         code.each(0, (width // inner).bit_length() - 1, one_level)
 
     def _finish(self, tile: _Tile, total: Var) -> None:
+        def one_layer(number: Index) -> None:
+            point = (*tile.point, *point_number(self.code, self.kernel.jammed, number))
+            self._finish_layer(replace(tile, point=point), total, self.code.times(number, self.kernel.layer_elements))
+
+        self.code.each(0, self.kernel.layers, one_layer)
+
+    def _finish_layer(self, tile: _Tile, total: Var, layer: Index) -> None:
         code, kernel, loops, stage = self.code, self.kernel, self.loops, tile.stage
         if kernel.rows:
-            self._halve_rows(Combiner(code, stage), total)
+            self._halve_rows(Combiner(code, stage), total, layer)
         count = min(whole_vectors(self.schedule.inner, kernel.lanes), self.schedule.tile)
+        count = self.schedule.strip if self.schedule.held and not kernel.rows and self.schedule.inner > 1 else count
         if self.schedule.inner == 1 and count > 1:
             pack = Pack.up_to(code, loops.across, count, kernel.lanes)
         else:
             pack = Pack(loops.across, count, loops.inner, kernel.lanes)
 
         def one_strip(across: Index) -> None:
-            states = self._load(total, stage.map.returns, code.times(across, loops.inner.size), pack.starts, pack.lanes)
+            at = code.add(layer, code.times(across, loops.inner.size))
+            states = self._load(total, stage.map.returns, at, pack.starts, pack.lanes)
             self._finish_strip(tile, pack, across, states)
 
         self._each_strip(count, one_strip)
@@ -384,3 +451,8 @@ class _Function(Frame):
         reader = Reader(self.code, {**self._reader(point).sources, **slots})
         region = build_region((), lambda b: b.inline(emit, [view.load(b, value) for value in emit.arguments]))
         points.Writer(reader, region, results, reduction.sizes).cover(axes, (*point, *start))
+
+
+def _in_pieces(states: States, count: int) -> list[States]:
+    size = len(states) // count
+    return [states[start : start + size] for start in range(0, len(states), size)]

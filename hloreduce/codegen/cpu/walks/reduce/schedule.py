@@ -22,8 +22,9 @@ from typing import Any
 from hloreduce.codegen.cpu.machine import Cpu
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div, cost, whole_vectors
+from hloreduce.codegen.cpu.vectors.pack import Pack
 from hloreduce.codegen.cpu.walks.reduce import narrowing
-from hloreduce.codegen.cpu.walks.reduce.nest import Nest, spacing
+from hloreduce.codegen.cpu.walks.reduce.nest import SHORT_AXIS, Nest, spacing
 from hloreduce.codegen.cpu.walks.reduce.stash import find_stashed
 from hloreduce.codegen.cpu.walks.tasks import TASK_BYTES, TASKS_PER_THREAD, THREADED_BYTES, task_count
 from hloreduce.codegen.sizes import greatest, recomputed
@@ -32,11 +33,10 @@ from hloreduce.ir.ops import rounds
 from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.views import LOAD, View
 
-SHORT_AXIS = 12  # a reduced axis up to this size is unrolled, not spread over lanes
 UNROLL_COST = 480  # the most instructions in an unrolled loop
 
 _MOST_VECTORS = 7  # in a pack that spans a short kept axis
-_CHAIN = 32  # the most roundings one after another, before the tree takes over
+CHAIN = 32  # the most roundings one after another, before the tree takes over
 _FEW_TERMS = 4
 _STREAMS = 8  # distant rows read side by side
 _PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
@@ -46,7 +46,7 @@ _CACHE_BYTES = 256 << 10  # a tile that stays in L2 from one stage to the next
 _SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
 _STACK_BYTES = 256 << 10
 _STASH_BYTES = 640 << 10
-_RARE = "pieces", "stash"
+_RARE = "pieces", "stash", "jam", "held", "interior"
 _COUNTS = "tile", "chunk", "grain", "prefetch", "pieces"  # which one kernel can take at the call
 
 
@@ -68,10 +68,14 @@ class Schedule:
     next_tile: bool = False  # whether the last of several stages prefetches the next tile
     pieces: int = 0  # about how many units of work a tile's emit is cut into; 0 if it follows the stages at once
     stash: int = 0  # how many expensive values are stored for the later passes over a tile
+    jam: tuple[int, ...] = ()  # for each outer kept axis, how many of its points a tile has; none stands for 1 of each
+    held: int = 0  # how many turns go through a block together; 0 stands for all
+    interior: bool = False  # whether the strips that meet no padding have code of their own
 
     def __str__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         values |= {"block": "x".join(map(str, self.block)), "next_tile": int(self.next_tile)}
+        values |= {"jam": "x".join(map(str, self.jam)), "interior": int(self.interior)}
         shown = ("lanes", "pieces") if self.layout == "points" else [n for n in values if values[n] or n not in _RARE]
         return " ".join([self.layout, *(f"{name}={values[name]}" for name in shown)])
 
@@ -89,24 +93,43 @@ class Loops:
     inner: Axis
 
     @staticmethod
-    def of(nest: Nest, *, inner: bool, unroll: bool) -> Loops:
+    def of(nest: Nest, *, inner: int, unroll: bool) -> Loops:
+        """`inner` counts the kept axes that every pack spans."""
         kept, reduced = list(nest.kept), list(nest.reduced)
 
         def take(axes: list[Axis], wanted: bool = True) -> Axis:
             return axes.pop() if axes and wanted else Axis(1)
 
-        innermost, unrolled = take(kept, inner), take(reduced, unroll)
+        innermost, unrolled = Axis.of([take(kept) for _ in range(inner)][::-1]), take(reduced, unroll)
         across, along, middle = take(kept), take(reduced), take(reduced)
         return Loops(tuple(kept), tuple(reduced), across, middle, along, unrolled, innermost)
 
-    def tiles(self, tile: int) -> list[int]:
+    @staticmethod
+    def under(nest: Nest, schedule: Schedule) -> Loops:
+        inner = 0 if schedule.inner == 1 else 1 if schedule.inner == nest.kept[-1].size else 2
+        return Loops.of(nest, inner=inner, unroll=schedule.unroll > 1)
+
+    def tiles(self, tile: int, jam: Sequence[int] = ()) -> list[int]:
         """The box of tiles."""
-        return [*(axis.size for axis in self.outer_kept), ceil_div(self.across.size, tile)]
+        pairs = zip(self.outer_kept, jam or [1] * len(self.outer_kept), strict=True)
+        return [
+            *(axis.size if n == 1 else ceil_div(axis.size, n) for axis, n in pairs),
+            ceil_div(self.across.size, tile),
+        ]
 
     def blocks(self, step: int, block: tuple[int, int]) -> list[int]:
         """The box of blocks. Points left over from whole steps go with the last block of their row."""
         counts = ceil_div(self.middle.size, block[0]), greatest(1, ceil_div(self.along.size // step, block[1]))
         return [*(axis.size for axis in self.outer_reduced), *counts]
+
+    def pack(self, schedule: Schedule) -> Pack:
+        if schedule.layout == "rows":
+            return Pack(self.along, min(schedule.step, self.along.size), self.inner, schedule.lanes)
+        return Pack(self.across, schedule.strip, self.inner, schedule.lanes)
+
+    def jammed(self, schedule: Schedule) -> list[Axis]:
+        """The outer kept axes of which a tile has several points, each with so many."""
+        return [replace(axis, size=n) for axis, n in zip(self.outer_kept, schedule.jam, strict=False) if n > 1]
 
     def tile_view(self, sizes: Sequence[int], schedule: Schedule, *, reduced: bool) -> View:
         """Counts the kept points of a tile, or with `reduced` all of its points, in the order of the packs."""
@@ -177,7 +200,7 @@ def choose_schedule(reduction: Reduction, cpu: Cpu) -> Schedule:
     nest = Nest.of(reduction)
     choices, *counts = recomputed(_choose, nest, _Work.of(reduction, nest, cpu))
     schedule: Schedule = replace(choices, **dict(zip(_COUNTS, counts, strict=True)))
-    return _choose_stash(reduction, Loops.of(nest, inner=schedule.inner > 1, unroll=schedule.unroll > 1), schedule)
+    return _choose_stash(reduction, Loops.under(nest, schedule), schedule)
 
 
 def _choose(nest: Nest, work: _Work) -> tuple[object, ...]:
@@ -235,7 +258,7 @@ def _rows(nest: Nest, loops: Loops, work: _Work) -> Schedule:
         vectors, least_steps = min(4, _most_vectors(work, lanes, unroll)), 8
     while 2 * step * inner <= vectors * lanes and 2 * step * least_steps <= length:
         step *= 2
-    steps = (_CHAIN if work.rounds else narrowing.MOST_STEPS) // unroll
+    steps = (CHAIN if work.rounds else narrowing.MOST_STEPS) // unroll
     if work.terms > _FEW_TERMS:  # a thin product, whose one operand the rows of a tile should share in L1
         steps = max(1, min(steps, _RUN_BYTES // (work.terms * work.itemsize * step * unroll)))
     middle = min(_STREAMS, steps // ceil_div(length, step), loops.middle.size)
@@ -251,7 +274,7 @@ def _columns(nest: Nest, loops: Loops, work: _Work) -> Schedule:
         most = max(most, 4 // inner)  # whole short rows, though the largest state of the chain may spill
     if loops.along.size == 1:
         most = 1  # nothing accumulates, so there is no latency to hide
-    steps, pitch = _CHAIN, spacing(loops.along, nest.streams) * work.itemsize
+    steps, pitch = CHAIN, spacing(loops.along, nest.streams) * work.itemsize
     if spacing(loops.along, nest.streams) > 8 * LANES:
         # A CPU follows distant rows best when each has load instructions of its own, so their loop must unroll.
         steps = _STREAMS * (4 if work.state_bytes >= 4 * work.itemsize and not work.rounds else 1)
@@ -289,11 +312,11 @@ def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> S
         run = min(max(share, _PAGE_BYTES // 2), 2 * _PAGE_BYTES)
         tile = min(tile, max(run // point_bytes, _task_bytes(nest, work) // column_bytes))
     return replace(
-        schedule, tile=_even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
+        schedule, tile=even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
     )
 
 
-def _even_tile(size: int, most: int, multiple: int) -> int:
+def even_tile(size: int, most: int, multiple: int) -> int:
     """A tile of up to `most` points that wastes least, given that the last one steps back to end with the axis."""
     if size <= max(most, multiple):
         return size
