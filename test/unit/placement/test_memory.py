@@ -20,7 +20,7 @@ def pairs(x):
 
 
 PRODUCERS = {
-    "complex abs": lambda x: abs(lax.complex(x, x * x)[:, None] - (x[::-1] + 0.25j)),
+    "complex abs": lambda x: abs((z := lax.complex(x, x[ORDER]))[:, None] - z[::-1]),
     "remainder": lambda x: pairs(x) % 0.3,
     "arccos": lambda x: jnp.arccos(pairs(x)),
     "flip": lambda x: jnp.flip(pairs(x)),
@@ -43,9 +43,10 @@ REDUCTIONS = {
 }
 
 
-def check(function):
+def check(function, *, beyond_xla=False):
     ours, theirs = (each(function).lower(X).compile() for each in (hloreduce.jit, jax.jit))
-    assert ours.memory_analysis().temp_size_in_bytes < BOUND
+    allowed = BOUND + beyond_xla * theirs.memory_analysis().temp_size_in_bytes
+    assert ours.memory_analysis().temp_size_in_bytes < allowed
     for actual, expected in zip(jax.tree.leaves(ours(X)), jax.tree.leaves(theirs(X)), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
@@ -70,7 +71,7 @@ def test_a_producer_that_xla_needs_too_takes_the_reduction_with_it(name):
         y = PRODUCERS[name](x)
         return jnp.take_along_axis(y, y.argmin(1)[:, None], 1), y.argmin(0)
 
-    check(nearest)
+    check(nearest, beyond_xla=True)  # JAX 0.12 spells a complex `abs` out, and then stores it
     assert "16 MB stored that XLA never holds" in hloreduce.jit(nearest).explain(X)
 
 
