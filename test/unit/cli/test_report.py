@@ -23,8 +23,8 @@ for _ in range(7): spread(x, 0, jax.random.key(0))
 spread.lower(x[:100], 0, jax.random.key(0)).compile()
 
 @jax.jit
-def product(x): return x @ x.T
-product(x), product(x)
+def squash(x): return jnp.tanh(x)
+squash(x), squash(x)
 
 @functools.partial(jax.jit, donate_argnums=1)
 def update(x, state): return state + x.sum(1)
@@ -87,8 +87,8 @@ def test_a_function_has_its_calls_its_times_and_the_share_of_its_kernels(done):
 
 
 def test_a_function_without_reductions_shows_that_there_is_nothing_to_gain(done):
-    product = row(done.stderr, "product")
-    assert (product["calls"], product["share"], product["without kernels"]) == ("2", "0%", product["with kernels"])
+    squash = row(done.stderr, "squash")
+    assert (squash["calls"], squash["share"], squash["without kernels"]) == ("2", "0%", squash["with kernels"])
 
 
 def test_results_are_compared_also_under_our_jit_and_ahead_of_time(done):

@@ -346,7 +346,7 @@ def test_enable_gives_kernels_to_each_shard_map_over_the_whole_mesh():
 
 def test_enable_gathers_nothing_for_what_lies_round_a_body():
     def function(x):
-        gaps = on_blocks(lambda y: y - y.min(1, keepdims=True))(x * 3.3)
+        gaps = on_blocks(lambda y: y - jax.lax.optimization_barrier(y.min(1, keepdims=True)))(x * 3.3)
         return gaps, gaps.sum(0), on_blocks(lambda y: y.max(1), ["a"])(x)
 
     with hloreduce.enable(), pytest.warns(UserWarning, match="part of a program goes to XLA"):
