@@ -10,6 +10,7 @@ from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import may_differ
 from hloreduce.ir.symbols import target_of
+from hloreduce.ir.tensors import scalar_constant
 
 #: Ops whose regions take the operands and give the results.
 _NESTING = ("stablehlo.while", "stablehlo.if", "stablehlo.case", "sdy.manual_computation", "sdy.named_computation")
@@ -72,3 +73,13 @@ def trace_back(module: Module, marks: Mapping[Value, int], links: Mapping[Value,
                 found[origin] = found.get(origin, 0) | found[value]
                 waiting.append(origin)
     return found
+
+
+def most_turns(loop: Op, producers: Mapping[Value, Op]) -> float | None:
+    """How far apart the constants are that the condition compares at the start, which a counter takes to meet."""
+    condition = loop.regions[0]
+    compare, first = producers.get(condition.returns[0]), dict(zip(condition.arguments, loop.operands, strict=True))
+    if compare is None or compare.name != "stablehlo.compare":
+        return None
+    left, right = (scalar_constant(producers.get(first.get(value, value))) for value in compare.operands)
+    return None if left is None or right is None else float(abs(left.array.item() - right.array.item()))

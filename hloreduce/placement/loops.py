@@ -20,7 +20,7 @@ from hloreduce.placement import marks
 from hloreduce.placement.cpu import CpuKernels
 from hloreduce.placement.engines import KERNEL_PREFIX
 from hloreduce.placement.rules.functions import picked_functions
-from hloreduce.placement.rules.loops import free_of_xla, may_pay, pays
+from hloreduce.placement.rules.loops import free_of_xla, may_pay, pays, returned_functions
 from hloreduce.placement.target import Target
 
 _STAND_IN = f"{KERNEL_PREFIX}loop"
@@ -36,10 +36,11 @@ def set_aside(module: Module, target: Target) -> tuple[Module, dict[str, Region]
     producers = {result: op for op in module.walk() for result in op.results}
     loops = [op for op in loops if fits_program(op) and changing(op) and (target.alone or may_pay(op, producers))]
     picked = dict(picked_functions(module, target)) if loops and target.jax_program else {}
+    agreeing = {*picked, *(returned_functions(loops, module) if target.jax_program else ())}
     # Placement is the same on every machine, so it judges the code for one width.
     traits = CpuKernels(target.cpu).target.traits._replace(vector_bytes=64)
     taken: dict[Value, tuple[Region, list[int]]] = {}
-    for loop in loops if target.alone else free_of_xla(loops, module, picked):
+    for loop in loops if target.alone else free_of_xla(loops, module, agreeing):
         body, uses = _closed(loop, producers)
         code = unroll(body, traits)
         if not isinstance(code, str) and (target.alone or pays(loop, code)):

@@ -14,8 +14,7 @@ from hloreduce.ir.products import Product
 from hloreduce.ir.rewrite import direct_users
 from hloreduce.ir.types import TensorType
 from hloreduce.placement.engines import is_kernel_call
-from hloreduce.placement.flow import handed_on, is_control, is_exact, tensor_regions, trace_back
-from hloreduce.placement.rules.loops import most_turns
+from hloreduce.placement.flow import handed_on, is_control, is_exact, most_turns, tensor_regions, trace_back
 
 #: XLA runs these once, into memory. A pin on an update would make it copy the whole operand.
 _UPDATE = "stablehlo.dynamic_update_slice"

@@ -25,7 +25,7 @@ from hloreduce.placement.flow import handed_on, tensor_regions, trace_back
 from hloreduce.placement.rules.reasons import Reason, Rule
 from hloreduce.placement.target import Target
 
-_FUNCTIONS = frozenset(
+FUNCTIONS = frozenset(
     f"stablehlo.{name}"
     for name in (
         *("exponential", "exponential_minus_one", "log", "log_plus_one", "logistic", "tanh"),
@@ -38,7 +38,7 @@ _ORDERING = "stablehlo.sort", "chlo.top_k", "stablehlo.select_and_scatter"
 
 def picked_functions(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
     ops = [op for region in tensor_regions(module) for op in region.ops if _is_static(op)]
-    functions = [op for op in ops if op.name in _FUNCTIONS and is_fusable(op) and rounds(op)]
+    functions = [op for op in ops if op.name in FUNCTIONS and is_fusable(op) and rounds(op)]
     if not functions:
         return
     producers, links = {result: op for op in ops for result in op.results}, handed_on(module)

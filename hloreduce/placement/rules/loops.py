@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from hloreduce.codegen.cpu.loops import Unrolled
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, rounds
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.program import WHILE, changing
-from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
+from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import Kind
 from hloreduce.passes.fuse.computations import computations_within
+from hloreduce.placement.flow import handed_on, most_turns, trace_back
 from hloreduce.placement.relatives import REDUCTIONS, RELATIVES
 from hloreduce.placement.rules.costs import WHOLE_LOOP_BYTES
+from hloreduce.placement.rules.functions import FUNCTIONS
 
 _FEWEST_TURNS = 16  # a shorter loop gains less than its call costs, and the fusions that it cuts
 #: The code may be so long, and so much longer for each op, before we compile for longer than XLA does.
 _INSTRUCTIONS, _INSTRUCTIONS_FOR_AN_OP = 1100, 8
 _MOST_COPIED = 4096  # elements in a turn, which XLA might update in place by running ops in another order
 _LANES = 16
+_FEW = 4  # elements of a carry that XLA too keeps in a register
+_MULTIPLYING = "stablehlo.multiply", PRODUCT
+_SUMS = "stablehlo.reduce", PRODUCT
 _INDEXING = [f"stablehlo.{name}" for name in ("dynamic_slice", "gather", "dynamic_update_slice", "scatter")]
 _INSTRUCTIONS_FOR_AN_INDEX = 20  # with fewer, a turn does little but gather or scatter, as XLA's own loops do
 #: XLA's vector code for these takes fewer cycles from operand to result. It multiplies where we divide.
@@ -46,6 +51,20 @@ def free_of_xla(loops: Sequence[Op], module: Module, picked: Collection[Op]) -> 
             yield loop
 
 
+def returned_functions(loops: Sequence[Op], module: Module) -> Iterator[Op]:
+    """The functions whose very values a JAX program returns, and which another program could compute again.
+
+    It could not get the same operand from a float that goes from turn to turn, or from a sum.
+    """
+    results = {value: 1 for function in module.functions for value in function.body.returns}
+    returned = trace_back(module, results, handed_on(module)) if loops else {}
+    for ops in map(_ops_of, loops):
+        own = [value for op in ops if op.name in _SUMS and rounds(op) for value in op.results]
+        own += (op.regions[1].arguments[i] for op in ops if op.name == WHILE for i in changing(op))
+        private = _made_from(filter(_is_float, own), ops)
+        yield from (op for op in ops if op.name in FUNCTIONS and op.result in returned and op.result not in private)
+
+
 def _sums(op: Op) -> bool:
     return any(rounds(inner) for region in op.regions for inner in region.ops)
 
@@ -53,7 +72,7 @@ def _sums(op: Op) -> bool:
 def may_pay(loop: Op, producers: Mapping[Value, Op]) -> bool:
     """What can be told before any code is written."""
     turns, ops = most_turns(loop, producers), _ops_of(loop)
-    counts = not any(x.element.kind is Kind.FLOAT for op in loop.regions[0].ops for x in op.operands)
+    counts = not any(_is_float(x) for op in loop.regions[0].ops for x in op.operands)
     if counts and turns is not None and turns < _FEWEST_TURNS:
         return False
     if any(LEFT_TO_XLA in op.attributes or (op.name == WHILE and _suits_xla(op, op is loop)) for op in ops):
@@ -67,25 +86,35 @@ def pays(loop: Op, code: Unrolled) -> bool:
 
 
 def _suits_xla(loop: Op, is_outermost: bool) -> bool:
-    """Whether XLA compiles the loop as one function, in which a turn would wait less for the one before than ours."""
+    """Whether XLA compiles an innermost loop as one function, whose turns wait less for each other than ours would."""
     body, ops = loop.regions[1], [op for op in loop.regions[1].walk() if op.operands]
-    carries = [body.arguments[place] for place in changing(loop)]
     indexed = {op.operands[0] for op in ops if op.name in _INDEXING}
-    touched = [value for value in carries if value not in indexed]
+    carries = {body.arguments[i]: body.returns[i] for i in changing(loop) if body.arguments[i] not in indexed}
+    touched = list(carries)
     for op in ops:
-        is_read_whole = op.name in ("stablehlo.reduce", PRODUCT)
-        touched += op.operands if is_read_whole else op.results if op.name in _INDEXING[:2] else ()
-    if sum(value.tensor.nbytes for value in touched if value.shape) > WHOLE_LOOP_BYTES:
+        touched += op.operands if op.name in _SUMS else op.results if op.name in _INDEXING[:2] else ()
+    if sum(x.tensor.nbytes for x in touched if x.shape) > WHOLE_LOOP_BYTES or any(op.name == WHILE for op in ops):
         return False
-    if any(op.name in _QUICKER_IN_XLA and rounds(op) for op in ops):
+    sums = (value for op in ops if op.name in _SUMS for value in op.results)
+    waits_for_a_sum = not _made_from(sums, ops).isdisjoint(x for x in carries.values() if _is_float(x))
+    if not waits_for_a_sum and any(op.name in _QUICKER_IN_XLA and rounds(op) for op in ops):
         return True
-    points = list(filter(None, map(_points, ops)))
-    if sum(points) >= 2 * len(points) or any(op.name == WHILE for op in ops):
+    if any(x.tensor.size > _FEW for x in carries) or any(_points(op) > _FEW**2 for op in ops):
         return False
-    # On scalars the code is the same, but that XLA contracts a product and a sum.
-    waiting = {value for value in carries if value.element.kind is Kind.FLOAT}
-    waiting.update(value for op in ops if not waiting.isdisjoint(op.operands) for value in op.results)
-    return is_outermost or any(op.name == "stablehlo.multiply" and op.result in waiting for op in ops)
+    # On a few numbers the code is the same, but that XLA contracts a product and a sum.
+    waiting = _made_from(filter(_is_float, carries), ops)
+    return is_outermost or any(op.name in _MULTIPLYING and op.result in waiting for op in ops)
+
+
+def _made_from(values: Iterable[Value], ops: Sequence[Op]) -> set[Value]:
+    found = set(values)
+    for op in ops:
+        found.update(() if found.isdisjoint(op.uses()) else op.results)
+    return found
+
+
+def _is_float(value: Value) -> bool:
+    return value.element.kind is Kind.FLOAT
 
 
 def _most_instructions(ops: Collection[Op]) -> int:
@@ -97,13 +126,3 @@ def _points(op: Op) -> int:
     if product := Product.of(op):
         return op.result.tensor.size * product.depth
     return op.operands[0].tensor.size if is_elementwise(op) or op.name == "stablehlo.reduce" else 0
-
-
-def most_turns(loop: Op, producers: Mapping[Value, Op]) -> float | None:
-    """How far apart the constants are that the condition compares at the start, which a counter takes to meet."""
-    condition = loop.regions[0]
-    compare, first = producers.get(condition.returns[0]), dict(zip(condition.arguments, loop.operands, strict=True))
-    if compare is None or compare.name != "stablehlo.compare":
-        return None
-    left, right = (scalar_constant(producers.get(first.get(value, value))) for value in compare.operands)
-    return None if left is None or right is None else float(abs(left.array.item() - right.array.item()))
