@@ -17,6 +17,7 @@ from hloreduce.ir.program import PROGRAM
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
+from hloreduce.ir.selection import Selection
 from hloreduce.ir.sort import Sort
 from hloreduce.ir.tensors import barrier, interleaves, pad, slice_axis, vectorize
 from hloreduce.ir.types import F64, I32, I64, Kind, TensorType, scalar
@@ -51,11 +52,13 @@ def lower_op(op: Op, builder: Rewriter) -> Sequence[Value] | None:
 
 
 def lower_form(builder: Builder, form: Form, plain_on: str | None = None) -> Sequence[Value]:
-    if isinstance(form, Reduction):
-        return lower_reduction(builder, form, plain_on)
-    if isinstance(form, Sort):
-        return lower_sort(builder, form)
-    return lower_segments(builder, form) if isinstance(form, Segments) else lower_selection(builder, form)
+    lowerings: dict[type, Callable[..., Sequence[Value]]] = {
+        Reduction: partial(lower_reduction, plain_on=plain_on),
+        Segments: lower_segments,
+        Selection: lower_selection,
+        Sort: lower_sort,
+    }
+    return lowerings[type(form)](builder, form)
 
 
 def lower_reduction(
