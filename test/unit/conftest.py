@@ -1,5 +1,6 @@
 """The options and fixtures that the Python tests share."""
 
+import functools
 import gc
 import os
 import subprocess
@@ -61,6 +62,17 @@ def device(request):
     else:
         with jax.default_device(devices[0]):
             yield devices[0]
+
+
+@pytest.fixture(params=["tuned", "tuned through JAX", "xla", "reference"])
+def backend(request, monkeypatch):
+    """Each way in which `reduce` can run. Kernels get a NumPy array by a direct call, and a JAX array from XLA."""
+    from hloreduce.runtime import reduce
+
+    if request.param == "tuned through JAX":
+        monkeypatch.setattr(reduce, "_direct", lambda *_: None)
+        monkeypatch.setattr(reduce, "_plan", functools.lru_cache(typed=True)(reduce._plan.__wrapped__))
+    return request.param.split()[0]
 
 
 @pytest.fixture(scope="session")

@@ -19,7 +19,6 @@ from hloreduce.runtime import reduce as named
 NAN, INF = math.nan, math.inf
 CODES = np.ones((2, 3), np.uint8)
 BACKENDS = "tuned", "xla", "reference"
-every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
 
 def definitions(xp, nan=""):
@@ -102,7 +101,6 @@ def test_an_index_that_would_not_fit_is_widened():
 # Hand arithmetic
 
 
-@every_backend
 def test_means_and_norms_stay_in_range(backend):
     def check(kind, dtype, rows, expected):
         actual = reduce(np.array(rows, dtype), kind, 1, backend=backend)
@@ -119,13 +117,11 @@ def test_means_and_norms_stay_in_range(backend):
     check("logsumexp", np.float32, rows, [1000 + math.log(2), -INF, INF, 2, NAN])
 
 
-@every_backend
 def test_a_long_mean_down_columns(backend):
     x = np.random.default_rng(0).random((10485760, 2), np.float32) * 70 + 250
     np.testing.assert_allclose(reduce(x, "mean", 0, backend=backend), x.mean(0, np.float64), rtol=1e-6)
 
 
-@every_backend
 def test_indices_take_the_first_tie_and_the_first_nan(backend):
     x = np.float32([[[1, -5], [5, 5]], [[1, NAN], [7, NAN]], [[NAN] * 2] * 2, [[NAN, -INF], [-INF, NAN]]])
     for kind, nan, values, indices in [
@@ -137,7 +133,6 @@ def test_indices_take_the_first_tie_and_the_first_nan(backend):
         assert (text(actual[0]), actual[1].tolist()) == (text(values), indices)
 
 
-@every_backend
 def test_alpha_and_beta(backend):
     x, prior = np.float32([[1, 2], [3, 4]]), np.float32([10, NAN])
     assert text(reduce(x, "sum", 1, alpha=2, beta=0.5, prior=prior, backend=backend)) == text([11, NAN])
@@ -145,7 +140,6 @@ def test_alpha_and_beta(backend):
         assert reduce(x, "sum", 1, alpha=2, beta=zero, prior=prior, backend=backend).tolist() == [6, 14]
 
 
-@every_backend
 def test_codes_round_once_to_even(backend):
     # The means are 1.5, 2.5 and 254.5 codes, over a count whose reciprocal is not exact.
     x = np.uint8([[1, 2], [2, 3], [254, 255]]).repeat(49, axis=1)
@@ -156,7 +150,6 @@ def test_codes_round_once_to_even(backend):
     assert (real.dtype, real.tolist()) == (np.float32, [-24.5, 24.5, 12372.5])
 
 
-@every_backend
 def test_reducing_nothing(backend):
     x = np.ones((2, 0), np.float32)
     for kind, expected in {"sum": 0, "absmax": 0, "mean": NAN, "logsumexp": -INF, "all": 1}.items():
@@ -164,7 +157,6 @@ def test_reducing_nothing(backend):
     assert reduce(x, "max", 0, backend=backend).shape == (0,)
 
 
-@every_backend
 def test_exact_results_do_not_depend_on_the_order(backend):
     x = np.float32([2**60, 1, -(2**60), 2, 2**-30, 0])
     rows = np.stack([np.random.default_rng(seed).permutation(x) for seed in range(8)])
@@ -180,7 +172,6 @@ def test_exact_statistics_have_the_bits_of_the_interpreter(kind, dtype):
     assert text(reduce(x, kind, 1, exact=True)) == text(reduce(x, kind, 1, exact=True, backend="reference"))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", ["mean", "var"])
 def test_a_division_is_not_a_product_with_a_rounded_reciprocal(kind, backend):
     x = np.tile([[-7.0], [7.0]], (1, 49)) if kind == "mean" else np.tile([-7.0, 7.0], (2, 49))
@@ -293,7 +284,7 @@ def test_builders_agree_with_the_interpreter(monkeypatch):
         assert_agree(compute, seed)
 
 
-@pytest.mark.parametrize("backend", ["tuned", "xla"])
+@pytest.mark.parametrize("backend", ["tuned", "tuned through JAX", "xla"], indirect=True)
 def test_back_ends_agree_with_the_interpreter(backend):
     for seed in range(15):
         assert_agree(lambda *arguments, **options: reduce(*arguments, backend=backend, **options), seed)
@@ -328,7 +319,6 @@ def test_large_python_integers_do_not_wrap():
         assert call(lambda x: reduce(x, "max", initial=2**32 - 1))(np.uint32([1])).item() == 2**32 - 1
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_absmax_tells_nothing_from_nothing_but_nan(backend):
     x, where = np.float32([[1, 2], [NAN, 2], [NAN, -2]]), np.array([[0, 0], [1, 0], [1, 1]], bool)
     options = {"where": where, "nan": "omit", "backend": backend}

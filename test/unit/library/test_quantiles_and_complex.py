@@ -10,7 +10,6 @@ import hloreduce
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 RNG = np.random.default_rng(0)
-BACKENDS = "tuned", "xla", "reference"
 
 
 def close(actual, expected, rtol=1e-6):
@@ -18,7 +17,6 @@ def close(actual, expected, rtol=1e-6):
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=rtol)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("dtype", "axis", "q", "options"),
     [
@@ -43,7 +41,6 @@ def test_quantiles(backend, dtype, axis, q, options):
     close(result, right, 1e-14 if dtype == "f8" else 1e-6)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_quantiles_at_the_edges(backend):
     x = np.array([[1, np.inf], [-np.inf, np.inf], [np.inf, np.inf], [-1e308, 1e308], [1e308, 1e308]])
     close(hloreduce.reduce(x, "median", 1, backend=backend), [np.inf, np.nan, np.inf, 0, 1e308])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from numeric_support import everywhere
-from pass_support import BACKENDS, assert_same
+from pass_support import assert_same
 
 import hloreduce
 
@@ -79,7 +79,6 @@ def test_a_kernel_multiplies_subnormals(dtype):
     assert_same(hloreduce.reduce(x, "prod", 1), np.array([15 * (least * half) ** 2, 3 * least], dtype))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_a_named_product_takes_in_its_initial_value(dtype, backend):
     x = np.array([[big(dtype)] * 3 + [1 / big(dtype)] * 2 + [math.nan]] * 2, dtype)
@@ -132,7 +131,6 @@ def test_a_product_in_a_small_loop_stays_in_range():
     assert hloreduce.jit(loop)(x) == 2 + 2**4 + 18**4
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_variance_that_can_be_represented_is_found(backend):
     sizes = np.array([1e153, 1e300, 1.7e308, 1e-150, 1e-200, 1])
     x = sizes[:, None] * np.tile([1, -1], 500)
@@ -145,7 +143,6 @@ def test_a_variance_that_can_be_represented_is_found(backend):
     np.testing.assert_allclose(hloreduce.reduce(x[1] * (0.6 + 0.8j), "std", backend=backend), 1e300, 1e-14)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex128", "int64"])
 def test_equal_values_have_no_variance(dtype, backend):
     top = np.iinfo(dtype).max if dtype == "int64" else np.finfo(dtype).max

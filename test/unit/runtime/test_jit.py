@@ -279,9 +279,12 @@ def test_kernels_read_a_large_unaligned_array_in_place(dtype, skipped):
     memory = aligned(np.random.default_rng(0).uniform(0, 99, 2**20 + skipped).astype(dtype))
     memory[:skipped] = 255
     array = memory[skipped:].reshape(256, 4096)
-    for kind, axis in ("var", 1), ("argmax", None):
-        result = hloreduce.reduce(array, kind, axis)
-        assert np.asarray(result).tobytes() == np.asarray(hloreduce.reduce(aligned(array), kind, axis)).tobytes()
+    with jax.enable_x64(True):
+        module = hloreduce.parse(jax.jit(lambda x: (x.sum(1), x.argmax())).lower(array).as_text())
+    compiled = hloreduce.compile(module)
+    assert unaligned.readable_in_place(hloreduce.run_passes(module, "tuned")) == [0]
+    for result, expected in zip(compiled(array), compiled(aligned(array)), strict=True):
+        assert np.asarray(result).tobytes() == np.asarray(expected).tobytes()
     extended = unaligned.extend(array, unaligned.elements_before(array))
     with jax.enable_x64(True):
         assert jax.device_put(extended).unsafe_buffer_pointer() == memory.ctypes.data
