@@ -44,6 +44,7 @@ from hloreduce.runtime.direct.calls import run
 from hloreduce.runtime.direct.kernels import obstacle
 from hloreduce.runtime.direct.named import can_call, named_call
 from hloreduce.runtime.direct.recipes import evaluate
+from hloreduce.runtime.masks import build_masked, is_masked, masked_result, parts
 
 Call: TypeAlias = Callable[..., Sequence[Any]]
 #: An operand's name, and a function that refuses values of it that make no sense.
@@ -98,17 +99,21 @@ def reduce(
 
     Returns:
         An array, or a pair of them. It is JAX's if `x` is, and NumPy's for an array on the host or from "reference".
+        For a masked array it is masked where no element is left.
 
     Raises:
         hloreduce.Error: An argument is not one of the values that it may be.
     """
-    x = as_array(x)
+    masked = x if type(x) is not np.ndarray and is_masked(x) else None
+    x = as_array(x if masked is None else x.data)
     operands: dict[str, Any] = {}
     unscaled = type(alpha) is type(beta) is int and alpha == 1 and beta == 0
     if not (unscaled and initial is where is quant is out_quant is None):
         operands = _operands(where, initial, alpha, beta, prior, quant, out_quant)
     if q is not None:
         operands["q"] = _shares(q)
+    if masked is not None:
+        _add_mask(masked, operands)
     arrays = [x, *operands.values()]
     for_numpy = wants_numpy(arrays)
     x64 = for_numpy or _x64_is_on()
@@ -128,7 +133,17 @@ def reduce(
         if isinstance(operands[name], _ON_HOST):  # reading a JAX array would wait for it
             check(operands[name])
     results = call(*arrays)
+    if masked is not None:
+        axes = normalize_axes("axis", range(x.ndim) if axis is None else axis, x.ndim)
+        results = [masked_result(result, masked, axes, bool(keepdims)) for result in results]
     return tuple(results) if indices else results[0]
+
+
+def _add_mask(masked: Any, operands: dict[str, Any]) -> None:
+    if any(map(is_tracer, operands.values())):
+        raise Error("x is a masked array and an option is a tracer, so the result would lose its mask")
+    if hidden := parts(masked)[1:]:
+        operands["hidden"] = hidden[0]
 
 
 def _x64_is_on() -> bool:
@@ -257,6 +272,7 @@ def _plan(
         Value(tensor_type(name, *each, or_complex=True)) for name, each in zip(("x", *names), signature, strict=True)
     )
     operands = dict(zip(names, values, strict=True))
+    is_hiding = operands.pop("hidden", None) is not None  # the mask of a masked array, which comes last
     dimensions = normalize_axes("axis", range(x.tensor.rank) if axis is None else axis, x.tensor.rank)
 
     length = math.prod(x.shape[dimension] for dimension in dimensions)
@@ -275,9 +291,9 @@ def _plan(
     if for_numpy and backend == "tuned":
         if 0 in x.shape or 0 in shape:
             backend = "reference"
-        elif not exact and (call := _direct(named, bool(keepdims))):
+        elif not exact and (call := _direct(named, bool(keepdims), is_hiding)):
             return call, _checks(named)
-    call = _compile(named, backend, bool(exact))
+    call = _compile(named, backend, bool(exact), is_hiding)
     return call if backend == "reference" else functools.partial(call_through_jax, call), _checks(named)
 
 
@@ -300,13 +316,14 @@ def default_type(kind: str, source: ElementType, operands: dict[str, Value], x64
     return ELEMENT_TYPES[f"{'ui' if source.kind is Kind.UNSIGNED else 'i'}{bits}"] if kind in TOTALS else source
 
 
-def _direct(named: NamedReduction, keepdims: bool) -> Call | None:
+def _direct(named: NamedReduction, keepdims: bool, is_hiding: bool) -> Call | None:
     """The call of a kernel with no JAX, if there can be one."""
     results = tuple(type_.element for type_ in named.result_types)
     elements = [named.input.element, *results, *(value.element for value in named.operands.values())]
     if obstacle(elements) or not can_call(named.kind, named.length):
         return None
-    options = Options(named.kind, results, tuple(named.operands), named.nan, named.ddof, named.compute_type)
+    names = (*named.operands, *["hidden"] * is_hiding)
+    options = Options(named.kind, results, names, named.nan, named.ddof, named.compute_type)
 
     def call(*arrays: Any) -> Sequence[Any]:
         found = run(named_call, tuple(map(np.asarray, arrays)), options, named.dimensions, keepdims)
@@ -315,14 +332,16 @@ def _direct(named: NamedReduction, keepdims: bool) -> Call | None:
     return call
 
 
-def _compile(named: NamedReduction, backend: str, exact: bool) -> Call:
+def _compile(named: NamedReduction, backend: str, exact: bool, is_hiding: bool = False) -> Call:
     def body(b: Builder, x: Value, *values: Value) -> Sequence[Value]:
-        operands = dict(zip(named.operands, values, strict=True))
+        operands = dict(zip(named.operands, values, strict=not is_hiding))
         if "initial" in operands and "out_scale" not in operands:
             operands["initial"] = b.convert(operands["initial"], named.result_types[0].element)
-        return replace(named, input=x, operands=operands).build(b)
+        bound = replace(named, input=x, operands=operands)
+        return build_masked(b, bound, values[-1]) if is_hiding else bound.build(b)
 
-    module = module_of([named.input.tensor, *(value.tensor for value in named.operands.values())], body)
+    mask = [TensorType(named.input.shape, I1)] * is_hiding
+    module = module_of([named.input.tensor, *(value.tensor for value in named.operands.values()), *mask], body)
     if backend == "reference":
         return functools.partial(_interpret, module, exact)
     load_jax()

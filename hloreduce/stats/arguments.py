@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import operator
-import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -15,19 +14,6 @@ from hloreduce.ir.types import ELEMENT_OF_DTYPE, I64, KERNEL_TYPES, Array, Eleme
 from hloreduce.runtime.reduce import default_type
 
 Axes: TypeAlias = int | Sequence[int] | None
-
-
-def is_masked(a: Any) -> bool:
-    """Nothing can be before `numpy.ma` is imported."""
-    return isinstance(a, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
-
-
-def parts(a: Any) -> tuple[Array, ...]:
-    """The elements of `a`, and then its mask if it has one."""
-    if type(a) is np.ndarray:
-        return (a,)
-    mask = np.ma.getmask(a) if is_masked(a) else None
-    return (np.asarray(a), mask) if isinstance(mask, np.ndarray) else (np.asarray(a),)
 
 
 def kernel_element(dtype: np.dtype[Any]) -> ElementType | None:

@@ -14,7 +14,8 @@ from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.library.statistics.groups import grouped
 from hloreduce.runtime.direct.calls import Call, kernel_call, run
 from hloreduce.runtime.direct.layouts import Layout
-from hloreduce.stats.arguments import Axes, degrees, integer, kernel_element, parts, result_element, some_axes
+from hloreduce.runtime.masks import parts
+from hloreduce.stats.arguments import Axes, degrees, integer, kernel_element, result_element, some_axes
 from hloreduce.stats.other_types import by_doubles
 
 #: A variance has so much arithmetic that it pays to gather a row of this length, whose lines all stay in the cache.

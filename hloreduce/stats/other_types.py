@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hloreduce.ir.types import ELEMENT_OF_DTYPE, Array, Kind
+from hloreduce.ir.types import Array
 
 
-def by_numpy(function: Callable[..., Any], neutral: float, x: Array, hidden: Array | None = None) -> Any:
-    """What one of NumPy's own functions gives. A masked element becomes NaN, or `neutral` in a type without one."""
-    element = ELEMENT_OF_DTYPE.get(x.dtype)
-    if element and element.kind is Kind.FLOAT and not issubclass(x.dtype.type, np.floating):
-        x = x.astype(np.float32)  # NumPy does not look for NaN in the types of ml_dtypes
-    if hidden is not None:
-        missing = np.array("NaT", x.dtype) if x.dtype.kind in "mM" else np.nan if x.dtype.kind in "fcO" else neutral
-        x = np.where(hidden, missing, x)
+def by_numpy(function: Callable[..., Any], x: Array, hidden: Array | None = None) -> Any:
+    """What one of NumPy's own functions gives. A masked element becomes NaN."""
+    if hidden is not None and x.size:
+        x = np.where(hidden, np.array("NaT", x.dtype) if x.dtype.kind in "mM" else np.nan, x)
     return function(x)
 
 
@@ -31,7 +27,7 @@ def by_doubles(call: Callable[..., Array], kind: str, x: Array, hidden: Array | 
         joined = real.astype(x.dtype)
         joined.imag = imaginary
         return joined
-    if x.dtype.kind == "c" or not (x.dtype.kind in "fO" or x.dtype in ELEMENT_OF_DTYPE):
+    if x.dtype.kind not in "fO":
         raise TypeError(f"a has type {x.dtype}; expected real numbers")
     result = call(x.astype(np.float64), *[hidden] * (hidden is not None))
     return result.astype(x.dtype) if x.dtype.kind == "f" and kind != "count" else result

@@ -15,17 +15,8 @@ from hloreduce.library.statistics.named import Options
 from hloreduce.runtime.direct.calls import Call, run
 from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.runtime.direct.named import can_call, named_call
-from hloreduce.stats.arguments import (
-    Axes,
-    degrees,
-    is_masked,
-    kernel_element,
-    one_axis,
-    parts,
-    result_element,
-    shares,
-    some_axes,
-)
+from hloreduce.runtime.masks import is_masked, masked_result, parts
+from hloreduce.stats.arguments import Axes, degrees, kernel_element, one_axis, result_element, shares, some_axes
 from hloreduce.stats.other_types import by_numpy
 
 
@@ -93,8 +84,7 @@ def _reduce(kind: str, a: Any, axis: Any, keepdims: Any, ddof: Any = 0, *q: Arra
     result = run(_prepare, (x, *q, *hidden), kind, axis, keepdims, ddof)
     if not is_masked(a):
         return result
-    is_empty = hidden[0].all(some_axes(axis, x.ndim), keepdims=bool(keepdims)) if hidden else False
-    return np.ma.array(result, mask=np.broadcast_to(is_empty, np.shape(result)).copy())[()]
+    return masked_result(result, a, some_axes(axis, x.ndim) if x.ndim else (), bool(keepdims))
 
 
 def _found(indices: Any) -> Any:
@@ -119,6 +109,6 @@ def _prepare(kind: str, axis: Any, keepdims: Any, ddof: Any, x: Layout, *others:
     def call(x: Array, *others: Array) -> Any:
         given = dict(zip(names, others, strict=True))
         hidden = given.pop("hidden", None)
-        return by_numpy(functools.partial(getattr(np, f"nan{kind}"), **options, **given), kind == "prod", x, hidden)
+        return by_numpy(functools.partial(getattr(np, f"nan{kind}"), **options, **given), x, hidden)
 
     return call

@@ -14,16 +14,8 @@ from hloreduce.library.statistics.running import cumulative, exponential, moving
 from hloreduce.runtime.direct.calls import Call, kernel_call, run
 from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.runtime.direct.recipes import Build
-from hloreduce.stats.arguments import (
-    degrees,
-    integer,
-    is_masked,
-    kernel_element,
-    one_axis,
-    parts,
-    result_element,
-    shares,
-)
+from hloreduce.runtime.masks import is_masked, parts
+from hloreduce.stats.arguments import degrees, integer, kernel_element, one_axis, result_element, shares
 from hloreduce.stats.other_types import by_doubles, by_numpy
 
 
@@ -156,7 +148,7 @@ def _prepare_exponential(kind: str, axis: Any, x: Layout, alpha: Layout, *hidden
 def _prepare_cumulative(kind: str, axis: Any, x: Layout, *hidden: Layout) -> Call:
     axis = one_axis(axis, len(x.shape))
     if not (source := kernel_element(x.dtype)):
-        return functools.partial(by_numpy, functools.partial(getattr(np, f"nancum{kind}"), axis=axis), kind == "prod")
+        return functools.partial(by_numpy, functools.partial(getattr(np, f"nancum{kind}"), axis=axis))
     return _along(cumulative, axis, result_element(kind, source), (kind,), x, *hidden)
 
 

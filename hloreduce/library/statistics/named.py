@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from hloreduce.library.statistics.strided import Strided
 
 
 class Options(NamedTuple):
-    """A `NamedReduction` without its shapes. Among the `operands`, "hidden" is the opposite of "where"."""
+    """A `NamedReduction` without its shapes. Among the `operands`, "hidden" leaves elements out of "where"."""
 
     kind: str
     results: tuple[ElementType, ...]
@@ -31,20 +32,22 @@ def combining(
 ) -> Sequence[Value]:
     """The kind is expanded on tensors that stand in for the arrays, and then each load of one reads its array."""
     whole = Value(TensorType(sizes, x.element))
-    arrays, operands = {whole: ("", x)}, {}
+    arrays, operands = {whole: [("", x)]}, dict[str, Value]()
     for name, array in zip(options.operands, others, strict=True):
         is_mask, is_converted = name in ("where", "hidden"), name == "initial" and "out_scale" not in options.operands
         value = Value(
             TensorType(sizes if is_mask else sizes[:kept], options.results[0] if is_converted else array.element)
         )
-        arrays[value], operands["where" if is_mask else name] = (name, array), value
+        arrays.setdefault(operands.setdefault("where" if is_mask else name, value), []).append((name, array))
 
     def read(op: Op, b: Builder) -> list[Value] | None:
         if op.name != LOAD or op.operands[0] not in arrays:
             return None
-        name, array = arrays[op.operands[0]]
-        value = array.along(axis if stride else None for axis, stride in enumerate(View.of(op).strides)).load(b)
-        return [b.apply("not", value) if name == "hidden" else b.convert(value, op.result.element)]
+        axes, values = [axis if stride else None for axis, stride in enumerate(View.of(op).strides)], []
+        for name, array in arrays[op.operands[0]]:
+            value = array.along(axes).load(b)
+            values.append(b.apply("not", value) if name == "hidden" else b.convert(value, op.result.element))
+        return [functools.reduce(functools.partial(b.apply, "and"), values)]
 
     types = tuple(TensorType(sizes[:kept], element) for element in options.results)
     dimensions = tuple(range(kept, len(sizes)))

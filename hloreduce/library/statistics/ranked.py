@@ -39,7 +39,8 @@ def selecting(b: Builder, sizes: tuple[int, ...], options: Options, x: Strided, 
     def element(b: Builder) -> tuple[Value, Value, Value]:
         """With whether it is a number, and whether the masks let it in."""
         chosen = given["where"].along(box).load(b) if "where" in given else b.constant(True, I1)
-        chosen = b.apply("not", given["hidden"].along(box).load(b)) if "hidden" in given else chosen
+        if "hidden" in given:
+            chosen = b.apply("and", chosen, b.apply("not", given["hidden"].along(box).load(b)))
         return *observe(b, x.along(box), None), chosen
 
     def tally(b: Builder) -> list[Value]:

@@ -17,6 +17,7 @@ from hloreduce.library.statistics.strided import Strided, flat, observe
 from hloreduce.library.statistics.summaries import age_of_extreme, moments_of, on_doubles, pool, summary, weigh, zeros
 
 _LEAST_DECAY = 2.0**-1000  # which keeps a long gap clear of subnormals, as they are slow on many CPUs
+_SPENT_DECAY = 2.0**-960  # a long gap settles at the least decay over alpha, which stands for 0
 
 
 def moving(
@@ -88,7 +89,8 @@ def exponential(
 
     def finish(b: Builder, waiting: Value, weight: Value, *rest: Value) -> list[Value]:
         if kind == "sum":
-            value = b.select(b.compare("GT", weight, 0), _scaled(b, rest[0], waiting), math.nan)
+            decay = b.select(b.compare("GT", waiting, _SPENT_DECAY), waiting, 0)
+            value = b.select(b.compare("GT", weight, 0), _scaled(b, rest[0], decay), math.nan)
         else:
             value = b.apply("divide", *((rest[-1], rest[0]) if spreads else (rest[0], weight)))
         return [b.convert(b.apply("sqrt", value) if kind == "std" else value, result)]

@@ -38,7 +38,7 @@ def _prepared(prepare: Callable[..., Call], fields: tuple[Any, ...], *options: A
         return prepare(*options, *layouts)
 
     def readable(array: Array, layout: Layout) -> Array:
-        return array if layout.is_readable else np.array(array, array.dtype.newbyteorder("="))
+        return array if layout.is_readable else np.array(array, layout.readable_dtype)
 
     return lambda *arrays: run(prepare, tuple(map(readable, arrays, layouts)), *options)
 

@@ -7,6 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hloreduce.ir.types import ELEMENT_OF_DTYPE, KERNEL_TYPES, Kind
+
+#: Each type that is too narrow for a kernel, with one that holds all of its values.
+_WIDER = {
+    dtype: np.dtype({Kind.FLOAT: np.float32, Kind.SIGNED: np.int8, Kind.UNSIGNED: np.uint8}[element.kind])
+    for dtype, element in ELEMENT_OF_DTYPE.items()
+    if element not in KERNEL_TYPES and element.kind is not Kind.COMPLEX
+}
+
 
 class Layout(NamedTuple):
     """`strides` are in bytes."""
@@ -24,9 +33,14 @@ class Layout(NamedTuple):
         return Layout(tuple(shape), tuple(strides), dtype)
 
     @property
+    def readable_dtype(self) -> np.dtype[Any]:
+        return _WIDER.get(self.dtype, self.dtype) if self.dtype.isnative else self.dtype.newbyteorder("=")
+
+    @property
     def is_readable(self) -> bool:
         """Whether a kernel can read the array where it lies."""
-        return self.dtype.isnative and all(s >= 0 or n < 2 for n, s in zip(self.shape, self.strides, strict=True))
+        runs_forward = all(s >= 0 or n < 2 for n, s in zip(self.shape, self.strides, strict=True))
+        return runs_forward and self.dtype == self.readable_dtype
 
     def by_memory(self, axes: Iterable[int]) -> list[int]:
         """Some axes, outermost first. One that does not move counts as outermost."""

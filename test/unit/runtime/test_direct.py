@@ -104,7 +104,7 @@ def test_no_array_is_copied(layout, tmp_path):
         "mapped": lambda: np.memmap(tmp_path / "x", "f8", "r", 3, X.shape),
         "masked": lambda: np.ma.array(X, mask=X > 1),
     }[layout]()
-    for name in [*CALLS][: 2 if layout == "masked" else None]:
+    for name in ["nanstd", "nanmedian", "reduce"] if layout == "masked" else CALLS:
         CALLS[name](x)
         tracemalloc.start()
         result = CALLS[name](x)

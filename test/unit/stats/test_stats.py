@@ -3,6 +3,7 @@
 import itertools
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -203,6 +204,8 @@ def test_an_exponential_mean_outlasts_a_gap():
     agree(stats.move_exp_nanmean([2, nan, 8], alpha=0.5), np.array([2, 2, 6.8]))
     agree(stats.move_exp_nanmean([2, *[nan] * 3000, 8], alpha=0.5)[-2:], np.array([2.0, 8]))
     agree(stats.move_exp_nansum([inf, 1, 2], alpha=1), np.array([inf, 1, 2]))
+    agree(stats.move_exp_nansum([1e300, nan, inf, nan], alpha=1), np.array([1e300, 0, inf, 0]))
+    assert stats.move_exp_nansum([1, *[nan] * 3000], alpha=0.5)[[900, -1]].tolist() == [2.0**-900, 0]
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2**25, 1), 0), ((2**24, 2), 0), ((2, 2**24), 1), ((2**25, 2), 0)])
@@ -235,6 +238,20 @@ def test_types_that_no_kernel_reads(dtype):
     found = stats.move_sum(x, 2, 1)
     assert found.tolist() == [1, 1, 2, 8] and found.dtype == dtype.replace("O", "f8")
     assert stats.group_nanvar(x, [0, 0, 0, 0]) == 7
+
+
+def test_narrow_types_are_widened():
+    assert stats.nansum(np.ones(30, ml_dtypes.int4)) == stats.nancumsum(np.ones(30, ml_dtypes.uint4))[-1] == 30
+    assert stats.nanmin(np.ma.array(np.array([5, 1], ml_dtypes.int4), mask=[0, 1])) == 5
+    agree(stats.move_sum(np.array([1, nan, 2], ml_dtypes.float8_e4m3fn), 2, 1), np.float32([1, 1, 2]))
+
+
+@pytest.mark.extras
+def test_the_missing_value_of_pandas_is_nan():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"a": [1, None, 4], "b": [True, None, False], "c": [0.5, 1, None]}).convert_dtypes()
+    agree(stats.nanmean(frame, 0), np.array([2.5, 0.5, 0.75]))
+    agree(stats.move_sum(frame["b"], 2, 1), np.array([1.0, 1, 0]))
 
 
 def test_complex_numbers_and_dates():
