@@ -74,6 +74,7 @@ SHAPES = [
     (2500, "i4", 1, "rows", "narrow"),
     (20001, "u8", 0, "rows", "host"),
     (70001, "f4", 1, "pieces", "host"),
+    (65539, "f4", 1, "pieces", "narrow"),
     (40003, "f8", 1, "pieces", "narrow"),
 ]
 

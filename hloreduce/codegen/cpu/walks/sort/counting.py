@@ -12,6 +12,7 @@ from hloreduce.codegen.cpu.walks.frame import Phases
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
 from hloreduce.codegen.cpu.walks.sort.rows import Rows
 from hloreduce.codegen.cpu.walks.sort.schedule import table_size
+from hloreduce.codegen.cpu.walks.sort.ties import Ties
 from hloreduce.codegen.cpu.walks.walk import SCRATCH
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant
 from hloreduce.ir.sort import Sort
@@ -26,7 +27,7 @@ class Counting(Rows):
     def __init__(self, sort: Sort, coding: Bare | Placed, pieces: int, code: Code) -> None:
         super().__init__(sort, coding, code)
         self.pieces, self.keys, self.block = pieces, table_size(sort), min(_BLOCK, sort.length)
-        self.row_bytes = 4 * max(pieces * (LANES + self.keys), (sort.length + LANES) * self.has_ties)
+        self.row_bytes = 4 * max(pieces * (LANES + self.keys), (sort.length + LANES) * bool(self.tie_count))
 
     def phases(self) -> Phases[Counting]:
         return [(self.sort.rows * self.pieces, 1, Counting.count), (self.sort.rows, 1, Counting.spell_out)]
@@ -82,4 +83,6 @@ class Counting(Rows):
             return [stop]
 
         code.fold(0, self.keys, [as_var(0)], one_key)
-        code.only_if(self.has_ties and code.compare("ne", total(0), 0), lambda: self.mend(row, self._piece(number, 0)))
+        code.only_if(
+            self.tie_count > 0 and code.compare("ne", total(0), 0), lambda: Ties(self, row).mend(self._piece(number, 0))
+        )

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
-from hloreduce.codegen.cpu.vectors.memory import Memory
-from hloreduce.codegen.cpu.vectors.pack import ONE_POINT, Pack, Point
+from hloreduce.codegen.cpu.vectors.pack import Pack, Point
 from hloreduce.codegen.cpu.vectors.points import step_start
 from hloreduce.codegen.cpu.walks.frame import Frame
-from hloreduce.codegen.cpu.walks.select.ranks import list_lanes, tally, total_of
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
 from hloreduce.codegen.cpu.walks.sort.schedule import kept_axes
 from hloreduce.codegen.llvm.code import Code, Index, Type, Var, Vars, as_var, constant, vector
@@ -20,7 +17,6 @@ from hloreduce.codegen.llvm.elementwise import emit_region
 from hloreduce.ir.nodes import Op, Region
 from hloreduce.ir.rewrite import cone
 from hloreduce.ir.sort import Sort
-from hloreduce.ir.types import I32
 from hloreduce.ir.views import INDEX, View
 
 NO_LANES = constant(Type("i1", LANES), 0)
@@ -37,8 +33,9 @@ class Points(Frame):
         self.values = cone(sort.map, *sort.values)
 
     @property
-    def has_ties(self) -> bool:
-        return isinstance(self.coding, Bare) and bool(self.coding.ties.returns)
+    def tie_count(self) -> int:
+        """How many words stand for several values."""
+        return len(self.coding.ties.returns) if isinstance(self.coding, Bare) else 0
 
     def fold_along(self, start: Index, count: int, values: Vars, body: Callable[[Index, Vars], Vars]) -> Vars:
         """`body` for the first place of each vector of `count` places."""
@@ -50,7 +47,7 @@ class Points(Frame):
         return code.fold(0, ceil_div(count, step), values, one_vector)
 
     def encode(self, pack: Pack, row: Point, place: Index, scale: Vars = ()) -> Vars:
-        """The words of a vector of points, and the lanes whose values `mend` must put back."""
+        """The words of a vector of points, and the lanes whose values those lose."""
         code, coding, point = self.code, self.coding, (*row, (self.axis, place))
         if isinstance(coding, Bare):
             return self.reader.evaluate(coding.encode, [()], pack, point)[0]
@@ -99,38 +96,3 @@ class Points(Frame):
     def put(self, values: Vars, pack: Pack, row: Point, place: Index) -> None:
         for result, value in zip(self.results, values, strict=True):
             self.reader.store(result, self.view, value, pack, 0, (*row, (self.axis, place)))
-
-    def mend(self, row: Point, spare: Memory) -> None:
-        """Write the values that share a key with others over what their words gave. `spare` has room for a row."""
-        assert isinstance(self.coding, Bare)
-        code, step, listed = self.code, self.along.count, Memory(self.code, spare.pointer, I32)
-
-        def one_key(tie: Var) -> None:
-            def one_vector(number: Index, values: Vars) -> Vars:
-                place = step_start(code, self.length, step, number)
-                words, _ = self.encode(self.along, row, place)
-                is_old = code.lanes_below(code.add(code.times(number, step), code.times(place, -1)), LANES)
-                is_new = code.binary("xor", is_old, code.lanes_below(step, LANES))
-                is_tie, is_less = (code.binary("and", is_new, code.compare(p, words, tie)) for p in ("eq", "slt"))
-                return [list_lanes(listed, values[0], is_tie, place), tally(code, values[1], is_less)]
-
-            zeros = [as_var(0), constant(Type("i32", LANES), 0)]
-            count, less = code.fold(0, ceil_div(self.length, step), zeros, one_vector)
-            first = total_of(code, less)
-
-            def one_value(number: Index) -> None:
-                entry = code.add(count, code.add(code.times(number, -1), -1)) if self.sort.reverse else number
-                point = (*row, (self.axis, code.resize(scalars.read(listed, entry), "i64")))
-                self.put(scalars.at_point(self.reader, self.values, point), ONE_POINT, row, code.add(first, number))
-
-            code.only_if(code.compare("ne", count, 0), lambda: code.each(0, count, one_value))
-
-        ties = emit_region(code, self.coding.ties, (), LANES)
-
-        def turn(number: Index) -> None:
-            tie = ties[0]
-            for other, each in enumerate(ties[1:], 1):
-                tie = code.select(code.compare("eq", as_var(number), other), each, tie)
-            one_key(tie)
-
-        code.each(0, len(ties), turn)

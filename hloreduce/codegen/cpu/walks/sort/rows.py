@@ -17,10 +17,11 @@ from hloreduce.codegen.cpu.walks.frame import Phases
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
 from hloreduce.codegen.cpu.walks.sort.points import NO_LANES, Points
 from hloreduce.codegen.cpu.walks.sort.rounds import Rounds
+from hloreduce.codegen.cpu.walks.sort.ties import Ties
 from hloreduce.codegen.cpu.walks.walk import SCRATCH
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars, as_var
 from hloreduce.ir.sort import Sort
-from hloreduce.ir.types import I64
+from hloreduce.ir.types import I32, I64
 
 _CHUNK = 1 << 15
 
@@ -59,17 +60,20 @@ class Rows(Points):
         if rounds:
             rounds.finish(entries, length, scale)
         self.drain(entries, row, 0, length)
-        code.only_if(self.has_ties and is_lost, lambda: self.mend(row, entries))
+        code.only_if(self.tie_count > 0 and is_lost, lambda: Ties(self, row).mend(entries))
 
 
 class Pieces(Rows):
-    """For each row, scratch memory has its scale, the border of each piece, a flag for each chunk, and the words."""
+    """For each row, scratch memory has its scale, the borders of its pieces, numbers for each chunk, and the words.
+
+    Those numbers are whether the chunk's words lose values, and then the two counts for each tie.
+    """
 
     def __init__(self, sort: Sort, coding: Bare | Placed, pieces: int, code: Code) -> None:
         super().__init__(sort, coding, code)
         self.pieces, self.chunk, self.chunks = pieces, min(_CHUNK, sort.length), ceil_div(sort.length, _CHUNK)
         self.is_scaled = isinstance(coding, Placed) and coding.rounds[0].bits > coding.room
-        self.head_bytes = in_lines(8 * (2 + pieces + 1 + self.chunks))
+        self.head_bytes = in_lines(8 * (2 + pieces + 1 + self.chunks * (1 + 2 * self.tie_count)))
         self.row_bytes = self.head_bytes + in_lines((sort.length + MARGIN) * self.words.nbytes)
 
     def phases(self) -> Phases[Pieces]:
@@ -80,7 +84,7 @@ class Pieces(Rows):
             *((count, partial(Pieces.halve, count=count)) for count in counts),
             (self.pieces, Pieces.sort_piece),
             (self.chunks, Pieces.drain_chunk),
-            *[(1, Pieces.mend_row)] * self.has_ties,
+            *[(self.chunks, Pieces.mend_chunk)] * bool(self.tie_count),
         ]
         return [(self.sort.rows * count, 1, partial(Pieces.unit, count=count, body=body)) for count, body in steps]
 
@@ -128,7 +132,38 @@ class Pieces(Rows):
     def drain_chunk(self, number: Index) -> None:
         self.drain(self.entries, self.row, step_start(self.code, self.length, self.chunk, number), self.chunk)
 
-    def mend_row(self, _: Index) -> None:
+        def count(tie: Index, word: Var) -> None:
+            for counts, found in zip(self._counts(tie), self._ties(number).count(word), strict=True):
+                write(counts, number, found)
+
+        self._if_lost(lambda: self._ties(number).each_word(count))
+
+    def mend_chunk(self, number: Index) -> None:
+        code, ties = self.code, self._ties(number)
+        spare = Memory(code, self.allocate(4 * (self.chunk + LANES)), I32)
+
+        def one_word(tie: Index, word: Var) -> None:
+            less, equal = self._counts(tie)
+
+            def ahead(other: Index) -> Var:
+                is_earlier = code.compare("ugt" if self.sort.reverse else "ult", as_var(other), as_var(number))
+                return code.binary("add", read(less, other), code.select(is_earlier, read(equal, other), as_var(0)))
+
+            has_any = code.compare("ne", read(equal, number), 0)
+            code.only_if(has_any, lambda: ties.write(spare, ties.count(word, spare)[1], self._sum(ahead)))
+
+        self._if_lost(lambda: ties.each_word(one_word))
+
+    def _ties(self, chunk: Index) -> Ties:
+        return Ties(self, self.row, *(self.code.times(self.code.add(chunk, n), _CHUNK // LANES) for n in (0, 1)))
+
+    def _counts(self, tie: Index) -> list[Memory]:
+        return [self.flags.at(self.code.times(tie, 2 * self.chunks)).at(n * self.chunks) for n in (1, 2)]
+
+    def _sum(self, of_chunk: Callable[[Index], Var]) -> Var:
         code = self.code
-        (lost,) = code.fold(0, self.chunks, [as_var(0)], lambda n, x: [code.binary("or", x[0], read(self.flags, n))])
-        code.only_if(code.compare("ne", lost, 0), lambda: self.mend(self.row, self.entries))
+        return code.fold(0, self.chunks, [as_var(0)], lambda n, sums: [code.binary("add", sums[0], of_chunk(n))])[0]
+
+    def _if_lost(self, body: Callable[[], None]) -> None:
+        if self.tie_count:
+            self.code.only_if(self.code.compare("ne", self._sum(partial(read, self.flags)), 0), body)

@@ -19,6 +19,7 @@ from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
 from hloreduce.codegen.cpu.walks.sort.points import NO_LANES, Points
 from hloreduce.codegen.cpu.walks.sort.rounds import Rounds
 from hloreduce.codegen.cpu.walks.sort.schedule import SHORT, tile_counts
+from hloreduce.codegen.cpu.walks.sort.ties import Ties
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars
 from hloreduce.ir.sort import Sort
 from hloreduce.ir.types import I64
@@ -63,9 +64,11 @@ class Tiles(Points):
 
         def one_lane(lane: Index) -> None:
             is_lost = code.resize(code.binary("lshr", bits, lane), "i1")
-            code.only_if(is_lost, lambda: self.mend((*row, (self.side, lane)), spare))
+            code.only_if(is_lost, lambda: Ties(self, (*row, (self.side, lane))).mend(spare))
 
-        code.only_if(self.has_ties and code.compare("ne", bits, 0), lambda: code.each(0, self.pack.count, one_lane))
+        code.only_if(
+            self.tie_count > 0 and code.compare("ne", bits, 0), lambda: code.each(0, self.pack.count, one_lane)
+        )
 
     def across(self, unit: Index) -> None:
         """All the rows go through one network."""
