@@ -12,7 +12,7 @@ from hloreduce.codegen.cpu.vectors import scalars
 from hloreduce.codegen.cpu.vectors.axes import Axis
 from hloreduce.codegen.cpu.vectors.measures import LANES, ceil_div
 from hloreduce.codegen.cpu.vectors.memory import Memory
-from hloreduce.codegen.cpu.vectors.pack import Pack, Point
+from hloreduce.codegen.cpu.vectors.pack import ONE_POINT, Pack, Point
 from hloreduce.codegen.cpu.vectors.points import step_start, steps
 from hloreduce.codegen.cpu.vectors.scalars import read, write
 from hloreduce.codegen.cpu.walks.sort.coding import Bare, Placed
@@ -23,6 +23,8 @@ from hloreduce.codegen.cpu.walks.sort.ties import Ties
 from hloreduce.codegen.llvm.code import Code, Index, Var, Vars
 from hloreduce.ir.sort import Sort
 from hloreduce.ir.types import I64
+
+_AHEAD = 32  # places. The hardware foresees no stride that crosses pages.
 
 
 class Tiles(Points):
@@ -45,12 +47,25 @@ class Tiles(Points):
         """Put `count` places in strips with `room` for so many. Returns the rows that must be mended."""
 
         def one_place(number: Index, lost: Vars) -> Vars:
-            encoded, loses = self.encode(self.pack, row, self.code.add(start, number), scale)
+            place = self.code.add(start, number)
+            encoded, loses = self.encode(self.pack, row, place, scale)
+            for end in self._ends_ahead(row, place):
+                self.reader.prefetch(self.sort.map, ONE_POINT, end)
             for part, home in enumerate(self._homes(strips, room, number)):
                 write(home, 0, self.code.part(encoded, part * self.lanes, self.lanes))
             return [self.code.binary("or", lost[0], loses)]
 
         return self.code.fold(0, count, [NO_LANES], one_place)[0]
+
+    def _ends_ahead(self, row: Point, place: Index) -> list[Point]:
+        """The first and the last lane of a later place, which need not exist."""
+        lanes = (0, self.pack.count - 1) if self.length > 4 * _AHEAD else ()
+        return [(*row, (self.axis, place), (self.axis, _AHEAD), (self.side, lane)) for lane in lanes]
+
+    def _put(self, values: Vars, row: Point, place: Index) -> None:
+        self.put(values, self.pack, row, place)
+        for result, end in itertools.product(self.results, self._ends_ahead(row, place)):
+            self.reader.memory(result, self.view, end).prefetch(0, level=1, writing=True)
 
     def _homes(self, strips: Memory, room: int, number: Index) -> list[Memory]:
         return [strips.at(self.code.times(number, self.lanes)).at(lane * room) for lane in range(0, LANES, self.lanes)]
@@ -83,7 +98,7 @@ class Tiles(Points):
         if length <= SHORT and self.side.stride(self.view) == length > 1:
             self._interleave(values, Pack(self.side, self.pack.count, self.axis, LANES), row)
         else:
-            code.each(0, length, lambda place: self.put(values(place), self.pack, row, place))
+            code.each(0, length, lambda place: self._put(values(place), row, place))
         self._mend(lost, row, strips)
 
     def _interleave(self, values: Callable[[Index], Vars], pack: Pack, row: Point) -> None:
@@ -135,7 +150,7 @@ class Tiles(Points):
             for square in squares(start):
                 transpose(self.words, *square[::-1])
             values = partial(self._values, strips, LANES, row)
-            code.each(0, LANES, lambda number: self.put(values(number), self.pack, row, code.add(start, number)))
+            code.each(0, LANES, lambda number: self._put(values(number), row, code.add(start, number)))
 
         (lost,) = self.fold_along(0, length, [NO_LANES], fill)
         code.each(0, self.pack.count, one_row)
