@@ -53,13 +53,17 @@ class Frame:
 
     def ask_for_huge_pages(self, unit: Index) -> None:
         """A large result is fresh memory, whose page faults would take longer than the reduction."""
-        code = self.code
         for result, type_ in zip(self.results, self.form.result_types, strict=True):
-            if type_.nbytes >= _HUGE_BYTES:
-                inside = code.offset(result.pointer, "i8", _LARGEST_PAGE - 1)
-                start = code.call(POINTER, "llvm.ptrmask.p0.i64", inside, as_var(-_LARGEST_PAGE))
-                length = as_var((type_.nbytes // _LARGEST_PAGE - 1) * _LARGEST_PAGE)
-                code.call(I32, "madvise", start, length, constant(I32, _MADV_HUGEPAGE), pure=False)
+            self.use_huge_pages(result.pointer, type_.nbytes)
+
+    def use_huge_pages(self, pointer: Var, nbytes: int) -> None:
+        """If the block is large, and the system has them."""
+        code = self.code
+        if code.traits.huge_pages and nbytes >= _HUGE_BYTES:
+            inside = code.offset(pointer, "i8", _LARGEST_PAGE - 1)
+            start = code.call(POINTER, "llvm.ptrmask.p0.i64", inside, as_var(-_LARGEST_PAGE))
+            length = as_var((nbytes // _LARGEST_PAGE - 1) * _LARGEST_PAGE)
+            code.call(I32, "madvise", start, length, constant(I32, _MADV_HUGEPAGE), pure=False)
 
 
 F = TypeVar("F", bound=Frame)

@@ -105,6 +105,7 @@ class Pieces(Rows):
         return start, self.code.binary("sub", read(self.borders, last), start)
 
     def begin(self, _: Index) -> None:
+        self.use_huge_pages(SCRATCH, self.sort.rows * self.row_bytes)
         rounds = Rounds.of(self, self.row)
         self.code.store_words(self.head.pointer, rounds.first_scale(self.along) if rounds else ())
         write(self.borders, 0, as_var(0))
