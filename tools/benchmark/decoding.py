@@ -21,6 +21,7 @@ MODEL = "openai-community/gpt2"
 PROMPT = (464, 3139, 286, 4881, 318)  # "The capital of France is"
 NEW_TOKENS = 16
 CONTEXT = 128
+GROUP = 64
 EMBEDDING = "wte.weight"
 
 Weights = dict[str, Any]
@@ -36,21 +37,25 @@ def _download() -> tuple[dict[str, Any], Weights]:
 
 
 def _stored_as(element: str, weights: Weights) -> Weights:
-    """Each matrix that is multiplied becomes its elements and, in int8, a scale for each output."""
+    """Each matrix that is multiplied becomes its elements and, in int8, a scale for each `GROUP` of a sum's terms."""
 
     def narrow(name: str, x: Any) -> Any:
         if x.ndim < 2 or name == "wpe.weight":
             return x
         if element != "int8":
             return (x.astype(jnp.dtype(element), copy=False),)
-        scales = abs(x).max(int(name == EMBEDDING), keepdims=True) / 127
-        return np.rint(x / scales).astype(np.int8), scales
+        groups = x.reshape((len(x), -1, GROUP) if name == EMBEDDING else (-1, GROUP, x.shape[1]))
+        scales = abs(groups).max(2 if name == EMBEDDING else 1, keepdims=True) / 127
+        return np.rint(groups / scales).astype(np.int8).reshape(x.shape), scales
 
     return {name: jax.device_put(narrow(name, x)) for name, x in weights.items()}
 
 
 def _widened(elements: Any, scales: Any = None) -> Any:
-    return elements.astype(jnp.float32) if scales is None else elements.astype(jnp.float32) * scales
+    floats = elements.astype(jnp.float32)
+    if scales is None:
+        return floats
+    return (floats.reshape([GROUP if size == 1 else size for size in scales.shape]) * scales).reshape(floats.shape)
 
 
 def _model(config: dict[str, Any]) -> Callable[..., Any]:

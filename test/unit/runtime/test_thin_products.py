@@ -47,6 +47,10 @@ KERNELS = {
         lambda x, w: lax.dot(x, w, preferred_element_type="i4"),
         *(40 * whole(*shape, dtype="i1") for shape in ((2, 500), (500, 700))),
     ),
+    "scales in groups": lambda: (
+        lambda x, w, s: x @ (w.reshape(8, 64, 700) * s[:, None]).reshape(w.shape),
+        *(whole(512), whole(512, 700, dtype="i1"), whole(8, 700)),
+    ),
     "all pairs": lambda: (lambda a, b, v: abs(a[:, None] - b) @ v, whole(3000), whole(2000), whole(2000, 2)),
     "centred gram": lambda: (lambda x: (x - 1).T @ (x - 1), whole(30000, 5)),
     "small matrices": lambda: (lambda a, b: a @ b > a, whole(9000, 3, 3), whole(9000, 3, 3)),

@@ -19,6 +19,7 @@ class Axis:
     size: int
     numbers: tuple[int, ...] = ()
     parts: tuple[Axis, ...] = ()  # if the views do not walk them as one after all, so that it has no single stride
+    scale: int = 1  # if it takes only every so many points of the box
 
     @staticmethod
     def of(parts: Sequence[Axis]) -> Axis:
@@ -33,7 +34,7 @@ class Axis:
         return list(map(sum, itertools.product(*steps)))
 
     def stride(self, view: View) -> int:
-        return view.strides[self.numbers[-1]] if self.numbers else 0
+        return view.strides[self.numbers[-1]] * self.scale if self.numbers else 0
 
 
 def views_in(regions: Iterable[Region]) -> set[View]:

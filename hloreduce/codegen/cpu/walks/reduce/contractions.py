@@ -16,7 +16,7 @@ from hloreduce.codegen.cpu.vectors.measures import LANES, LINE_BYTES, ceil_div, 
 from hloreduce.codegen.cpu.vectors.memory import MOST_PIECES
 from hloreduce.codegen.cpu.walks.reduce import interior
 from hloreduce.codegen.cpu.walks.reduce.nest import SHORT_AXIS, Nest, spacing
-from hloreduce.codegen.cpu.walks.reduce.schedule import CHAIN, Loops, Schedule, even_tile
+from hloreduce.codegen.cpu.walks.reduce.schedule import CHAIN, PAGE_BYTES, Loops, Schedule, even_tile
 from hloreduce.codegen.cpu.walks.tasks import THREADED_BYTES, grain_for, task_count
 from hloreduce.ir.padding import Guard
 from hloreduce.ir.products import FEW_USES
@@ -110,19 +110,11 @@ def _rows(nest: Nest, loops: Loops, room: int) -> Schedule:
     strip = size if is_whole else _even(size, min(_MOST_ROWS, fit // math.prod(jam)))
     held = _even(math.prod(jam) * strip, fit)
     block = _block(loops, step, CHAIN)
-    return Schedule(
-        "rows",
-        LANES,
-        inner,
-        loops.unrolled.size,
-        strip,
-        step,
-        block,
-        1,
-        prefetch=1024,
-        jam=tuple(jam),
-        held=held,
-    )
+    # A CPU cannot follow several rows within one page, so short rows ask for those of a later tile.
+    pitch = loops.across.stride(nest.main) * nest.itemsize
+    prefetch = min(max(LANES * pitch, PAGE_BYTES), 4 * PAGE_BYTES) if pitch <= PAGE_BYTES else 1024
+    schedule = Schedule("rows", LANES, inner, loops.unrolled.size, strip, step, block, 1, prefetch=prefetch)
+    return replace(schedule, jam=tuple(jam), held=held)
 
 
 def _inner_axes(nest: Nest, unroll: bool) -> int:
@@ -139,28 +131,30 @@ def _inner_axes(nest: Nest, unroll: bool) -> int:
 
 def _columns(nest: Nest, unroll: bool, lanes: int, room: int, is_guarded: bool) -> Schedule:
     loops = Loops.of(nest, inner=_inner_axes(nest, unroll), unroll=unroll)
-    width, inner, itemsize = loops.across.size, loops.inner.size, nest.streams[0].itemsize if nest.streams else 4
+    width, inner, itemsize = loops.across.size, loops.inner.size, nest.itemsize
     while lanes > 4 and lanes >= 2 * width * inner:
         lanes, room = lanes // 2, room // 2
-    is_distant = (
-        spacing(loops.along, nest.streams) * itemsize > 8 * LINE_BYTES and not unroll and loops.middle.size == 1
-    )
-    block = _block(loops, 1, _DISTANT_ROWS * (2 if itemsize < 4 else 1) if is_distant else CHAIN)
+    pitch = spacing(loops.along, nest.streams) * itemsize
+    is_filter = any(_is_tap(axis, nest) for axis in loops.outer_kept) or is_guarded
+    is_distant = 8 * LINE_BYTES < pitch < math.inf and not unroll and not is_filter
+    block = _block(loops, 1, _DISTANT_ROWS * (2 if itemsize < 4 and pitch > PAGE_BYTES else 1) if is_distant else CHAIN)
     fit, jam = max(1, room // lanes), _whole_turns(nest, loops, FEW_USES)
     is_whole, sliding = math.prod(jam) > 1, _sliding_axis(nest, loops)
     if sliding is not None and not is_whole:
         most = _SLIDING_TURNS * (2 if width * inner <= lanes else 1)
         jam[sliding] = _even(loops.outer_kept[sliding].size, min(most, fit))
     is_light = is_distant and itemsize * lanes >= LINE_BYTES and math.prod(jam) == 1
-    vectors = min(4 if unroll or is_light else 8, fit // math.prod(jam))
+    vectors = min(4 if is_light or (unroll and loops.along.size < LANES) else 8, fit // math.prod(jam))
     if is_guarded and is_whole:
         vectors = 4  # which share the guards of a turn, though the turns must then go in groups
     elif unroll and sliding is not None and not is_whole:
         vectors = min(vectors, 3 * fit // 2 // (2 * jam[sliding] + 1))  # the loads that turns share need registers too
     strip = _strip(width, inner, lanes, max(1, vectors))
     held = _even(math.prod(jam), fit // ceil_div(strip * inner, lanes))
-    # A light loop over distant rows runs far enough ahead by itself. A sliding one asks for the next tile.
-    prefetch = 0 if is_light else 512 if is_distant else 2048 if is_whole or sliding is None else 8192
+    if is_distant:  # a light loop runs far enough ahead by itself, and short rows ask for the next block
+        prefetch = 0 if is_light else int(pitch) * block[1] if pitch <= PAGE_BYTES else 512
+    else:  # a sliding filter asks for the next tile
+        prefetch = PAGE_BYTES // 2 if is_whole or sliding is None else 2 * PAGE_BYTES
     schedule = Schedule("columns", lanes, inner, loops.unrolled.size, strip, 1, block, 1, prefetch=prefetch)
     return replace(schedule, jam=tuple(jam), held=held)
 

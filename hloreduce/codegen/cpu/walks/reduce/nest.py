@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hloreduce.codegen.cpu.vectors.axes import Axis, merge, views_in
@@ -16,7 +16,6 @@ from hloreduce.ir.reduction import Order, Reduction
 from hloreduce.ir.rewrite import cone
 from hloreduce.ir.views import LOAD, View
 
-_FEW_TERMS = 12
 SHORT_AXIS = 12  # a reduced axis up to this size is unrolled, not spread over lanes
 
 
@@ -66,21 +65,22 @@ class Nest:
             found = [Axis(sizes[n], (n,)) for n in numbers if sizes[n] > 1]
             return merge(sorted(found, key=lambda axis: -distance(axis)) if sort else found, walking)
 
-        # With few terms, a long last axis that only the output moves along stays last, or each store would be strided.
-        last = [Axis(sizes[n], (n,)) for n in reduction.kept if sizes[n] > 1][-1:]
-        follows_output = any(axis.size >= LANES and math.isinf(spacing(axis, streams)) for axis in last)
-        sort = not (follows_output and reduction.length <= _FEW_TERMS)
-        kept = axes(reduction.kept, views | in_emit, sort=sort) if reduction.stages else ()
+        kept = axes(reduction.kept, views | in_emit, sort=True) if reduction.stages else ()
         reduced = axes(reduction.dimensions, views, sort=order is Order.ANY) if reduction.length else ()
         if reduction.is_contraction and streams:
             kept = merge(_kept_of_products(reduction, streams[0]), views)
-            reduced = _reduced_of_products(reduced, kept, streams[0].view)
+            reduced = _split_taps(_reduced_of_products(reduced, kept, streams[0].view), kept, streams[0].view)
         return Nest(kept, reduced, streams, output, order)
 
     @property
     def main(self) -> View:
         """The view of the stream that touches most memory."""
         return self.streams[0].view if self.streams else self.output
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of an element of that stream."""
+        return self.streams[0].itemsize if self.streams else 4
 
     @property
     def length(self) -> int:
@@ -114,6 +114,18 @@ def _reduced_of_products(reduced: tuple[Axis, ...], kept: tuple[Axis, ...], main
         is_along_lanes = reduced[-1].stride(main) < kept[-1].size * kept[-1].stride(main)
         return (*reduced[:-2], reduced[-1], reduced[-2]) if is_along_lanes else reduced
     return reduced
+
+
+def _split_taps(reduced: tuple[Axis, ...], kept: tuple[Axis, ...], main: View) -> tuple[Axis, ...]:
+    """Taps that lie a vector apart along the lanes load what the next vector does, so a few of those go innermost."""
+    if not reduced or not kept or kept[-1].size < 4 * LANES or {kept[-1].stride(main), reduced[-1].stride(main)} != {1}:
+        return reduced
+    taps = reduced[-1]
+    count = next((count for count in (4, 3, 5, 2) if taps.size % (count * LANES) == 0), None)
+    if count is None:
+        return reduced
+    outer, inner = replace(taps, size=taps.size // (count * LANES), scale=count * LANES), replace(taps, size=LANES)
+    return *reduced[:-1], *[outer] * (outer.size > 1), inner, replace(taps, size=count, scale=LANES)
 
 
 def _padded_loads(region: Region, sizes: tuple[int, ...]) -> Iterator[tuple[tuple[Value, View], Stream]]:

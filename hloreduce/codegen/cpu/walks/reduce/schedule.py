@@ -40,7 +40,7 @@ CHAIN = 32  # the most roundings one after another, before the tree takes over
 _FEW_TERMS = 4
 _STREAMS = 8  # distant rows read side by side
 _PACK_COST = 160  # instructions in a pack's map, beyond which more vectors only slow compilation
-_PAGE_BYTES = 4 << 10
+PAGE_BYTES = 4 << 10
 _RUN_BYTES = 16 << 10  # read from a row before moving to the next
 _CACHE_BYTES = 256 << 10  # a tile that stays in L2 from one stage to the next
 _SHARED_CACHE_BYTES = 4 << 20  # and one that stays in L3
@@ -164,7 +164,7 @@ class _Work:
     def of(reduction: Reduction, nest: Nest, cpu: Cpu) -> _Work:
         stages = reduction.stages
         parts = [narrowing.part_bytes(stage, narrowing.narrow_parts(stage, reduction.sizes)) for stage in stages]
-        itemsize = nest.streams[0].itemsize if nest.streams else 4
+        itemsize = nest.itemsize
         return _Work(
             rounds=any(rounds(op) for stage in stages for op in stage.combine.ops),
             chained=len(stages) + bool(reduction.emit) > 1,
@@ -279,7 +279,7 @@ def _columns(nest: Nest, loops: Loops, work: _Work) -> Schedule:
         # A CPU follows distant rows best when each has load instructions of its own, so their loop must unroll.
         steps = _STREAMS * (4 if work.state_bytes >= 4 * work.itemsize and not work.rounds else 1)
         # Rows a power of two apart share a set of the cache, which has no room for those of a second input.
-        if sum(stream.nbytes >= nest.points for stream in nest.streams) > 1 and pitch % (_PAGE_BYTES // 2) == 0:
+        if sum(stream.nbytes >= nest.points for stream in nest.streams) > 1 and pitch % (PAGE_BYTES // 2) == 0:
             steps //= 2
         steps = loops.along.size if loops.along.size <= 2 * _STREAMS else steps
         most = max(1, min(most, UNROLL_COST * lanes // (_STREAMS * work.cost * least * inner)))
@@ -309,7 +309,7 @@ def _choose_tile(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) -> S
     if nest.length < 8 * _least_chunk(work, schedule):
         # Too few rows to share out, so the threads must share the columns.
         share = 0 if rows else nest.points // max(1, nest.length) * work.itemsize // (4 * work.threads)
-        run = min(max(share, _PAGE_BYTES // 2), 2 * _PAGE_BYTES)
+        run = min(max(share, PAGE_BYTES // 2), 2 * PAGE_BYTES)
         tile = min(tile, max(run // point_bytes, _task_bytes(nest, work) // column_bytes))
     return replace(
         schedule, tile=even_tile(loops.across.size, tile, LANES if rows and tile >= LANES else schedule.strip)
@@ -364,9 +364,9 @@ def _choose_prefetch(nest: Nest, loops: Loops, work: _Work, schedule: Schedule) 
     block_bytes = pitch * (min(schedule.block[1], loops.along.size) if loops.along.size > 1 else schedule.unroll)
     if schedule.layout == "rows":
         prefetch = 1024 if schedule.block[0] > 1 else 4096
-    elif pitch <= _PAGE_BYTES and block_bytes <= _STREAMS * _PAGE_BYTES:
+    elif pitch <= PAGE_BYTES and block_bytes <= _STREAMS * PAGE_BYTES:
         # A CPU cannot follow several rows within one page. Ask for the same strip of a later block.
-        prefetch = int(block_bytes * math.ceil(2 * _PAGE_BYTES / block_bytes))
+        prefetch = int(block_bytes * math.ceil(2 * PAGE_BYTES / block_bytes))
     else:
         prefetch = 1024 if work.cost > 4 else 0  # a light loop runs far enough ahead by itself
     # A light stage that reads from L2 has no bandwidth to spare, unless the wait for memory is the greater cost.
