@@ -77,7 +77,7 @@ def _suits_library(op: Op, producers: Mapping[Value, Op]) -> bool:
     if is_widened or (steps and (vectors == 1 or is_long) and nbytes >= _VECTOR_BYTES):
         return False  # XLA would store what a kernel computes as it reads
     if vectors == 1:
-        has_few_rows = not sums_rows and product.depth < _LONG_ROW <= rows
-        return nbytes < _VECTOR_BYTES or has_few_rows or (nbytes >= _STREAMED_BYTES and is_long and not batch)
+        is_streamed = nbytes >= _STREAMED_BYTES and is_long and not batch
+        return nbytes < _VECTOR_BYTES or (is_streamed if sums_rows else product.depth < _LONG_ROW <= rows)
     is_short = (product.depth if sums_rows else rows) < _LONG_ROW
     return is_short or nbytes < (_MATRIX_BYTES if vectors <= _FEW_VECTORS else _STREAMED_BYTES)

@@ -153,8 +153,10 @@ def _columns(nest: Nest, unroll: bool, lanes: int, room: int, is_guarded: bool) 
     held = _even(math.prod(jam), fit // ceil_div(strip * inner, lanes))
     if is_distant:  # a light loop runs far enough ahead by itself, and short rows ask for the next block
         prefetch = 0 if is_light else int(pitch) * block[1] if pitch <= PAGE_BYTES else 512
-    else:  # a sliding filter asks for the next tile
-        prefetch = PAGE_BYTES // 2 if is_whole or sliding is None else 2 * PAGE_BYTES
+    elif is_whole or sliding is None:
+        prefetch = PAGE_BYTES // 2
+    else:  # a sliding filter asks for the next tile, unless it has too many taps to wait for memory
+        prefetch = 2 * PAGE_BYTES if nest.length <= CHAIN else 0
     schedule = Schedule("columns", lanes, inner, loops.unrolled.size, strip, 1, block, 1, prefetch=prefetch)
     return replace(schedule, jam=tuple(jam), held=held)
 
