@@ -49,7 +49,7 @@ def _exponential(x: Lanes, near_one: Callable[[Lanes, Lanes, float], Lanes], *, 
         bits = near_one(x, n, 1).bits + exponent
         units = (bits + (x.bias + x.mantissa - 1 << x.mantissa)).floats
         subnormal = (units + 2.0**x.mantissa).bits - (x.bias + x.mantissa << x.mantissa)
-        result = bits.unless(bits < 1 << x.mantissa, subnormal).floats
+        result = bits.call("smax", subnormal).floats  # `subnormal` is the greater just where the exponent has run out
         large = x.compare("ugt", x.bias * _LN2)
 
     def near_overflow() -> Lanes:

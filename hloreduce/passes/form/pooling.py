@@ -20,7 +20,7 @@ from hloreduce.ir.ops import SHORT_WINDOW
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.sweeps import LONGEST_FOLD, Slide, Windows, window_size
-from hloreduce.ir.tensors import LEFT_TO_XLA, pad, scalar_constant
+from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
 from hloreduce.ir.types import F32, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of, simple_monoid
@@ -103,11 +103,24 @@ def _form(b: Rewriter, op: Op, wanted: Sequence[range]) -> Sequence[Value] | Non
         wanted = [range(each.start - low, each.stop - low) for each, low in zip(wanted, lows, strict=True)]
     axes = list(map(_Axis, slides, wanted))
     chosen = choose(b, select, operand, filler, [axis.visited for axis in axes])
-    lows = [-axis.near.start for axis in axes]
-    highs = [after - before - low for after, before, low in zip(chosen.shape, source.shape, lows, strict=True)]
-    source = pad(b, source, b.literal(identity_of("add", source.element)), lows, highs)
+    rows = zip(chosen.shape, source.shape, axes, strict=True)
+    source = _padded(b, source, [Slide(count, extent, low=-axis.near.start) for count, extent, axis in rows])
     gathered = _gather(b, axes, chosen, source, init)
     return [b.slice(gathered, [range(len(each)) for each in wanted])]
+
+
+def _padded(builder: Builder, source: Value, slides: Sequence[Slide]) -> Value:
+    """Sums over windows of one point. A kernel makes them several times as fast as XLA pads a short last axis."""
+    if all(slide.is_idle for slide in slides):
+        return source
+    monoid, sizes = simple_monoid("add", source.element), tuple(slide.count for slide in slides)
+    map_ = build_region((), lambda b: [View.row_major(source.shape).load(b, source)])
+    stage = Stage(
+        map_, monoid.combine, build_region([scalar(source.element)], lambda _, x: [x]), monoid.identity, Order.ANY
+    )
+    return Reduction(sizes, (), (stage,), (TensorType(sizes, source.element),), sweep=Windows(tuple(slides))).build(
+        builder
+    )[0]
 
 
 def _before_pad(b: Rewriter, operand: Value, wanted: Sequence[range]) -> tuple[Value, Dense, Sequence[int]] | None:

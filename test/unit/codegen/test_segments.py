@@ -75,7 +75,7 @@ def expected(kind, operand, ids, updates):
         ("max", "?", "i4", 2000, 100, (), "tables"),
         ("add", "f8", "i4", 50001, 9000, (), "runs=1"),
         ("min", "f2", "i8", 16384, 3, (), "runs=1"),
-        ("multiply", "f4", "i4", 9000, 30000, (), "sort runs=1"),
+        ("multiply", "f4", "i4", 9000, 300000, (), "sort runs=1"),
     ],
 )
 def test_any_indices(kind, dtype, index, length, count, row, method):

@@ -18,7 +18,7 @@ from hloreduce.codegen.sizes import divides, known, least
 from hloreduce.ir.nodes import Region
 from hloreduce.ir.views import LOAD, View
 
-_STREAMED_BYTES = 8 << 20  # with its input, such a result would not stay in the cache for its next user
+_STREAMED_BYTES = 16 << 20  # with its input, such a result would not stay in the cache for its next user
 _L1_BYTES = 32 << 10
 _LINES_AHEAD = 32
 _MOST_VECTORS = 4
@@ -98,8 +98,10 @@ class Writer:
             replace(pack, count=min(fewest, pack.count)) if down.size > 1 else pack,
         )
 
+        writer = replace(self, row=outer[-1].stride(View.row_major(self.sizes)) if outer else axis.size * inner.size)
+
         def column(here: Point) -> None:
-            code.each(0, depth, lambda index: self.write(pack, (*here, (down, index))))
+            code.each(0, depth, lambda index: writer.write(pack, (*here, (down, index))))
 
         def row(here: Point) -> None:
             steps(code, axis.size, pack.count, lambda first: column((*here, (axis, first))))

@@ -142,15 +142,32 @@ class Runs(Method):
         if seen:
             state = [code.select(seen, *pair) for pair in zip(self.identity(LANES), state, strict=True)]
 
-        def joined(earlier_slots: Var, earlier: Vars) -> Vars:
-            is_same = code.compare("eq", earlier_slots, slots)
-            return [code.select(is_same, *pair) for pair in zip(self.combine(earlier, state), state, strict=True)]
+        # Without mask registers, LLVM would pack and unpack each comparison that is not of one register of states.
+        bits = 32 if code.traits.mask_registers else max(32, *(part.type.bits for part in state))
+        width = min(LANES, 8 * code.traits.vector_bytes // bits)
 
+        def cut(values: Vars) -> list[Vars]:
+            wide = [code.resize(values[0], f"i{bits}"), *values[1:]]
+            return [[code.part(x, start, width) for x in wide] for start in range(0, LANES, width)]
+
+        def joined(own: Vars, sources: Sequence[Vars], places: Sequence[int | None]) -> Vars:
+            """`places` are lanes of one of the pieces of `sources`."""
+            numbers = {place // width for place in places if place is not None}
+            if not numbers:
+                return own
+            (earlier_slots, *earlier), lanes = (
+                sources[numbers.pop()],
+                [width if p is None else p % width for p in places],
+            )
+            is_same = code.compare("eq", code.shuffle(earlier_slots, constant(own[0].type, -1), lanes), own[0])
+            totals = self.combine([code.shuffle(x, x, lanes) for x in earlier], own[1:])
+            return [own[0], *(code.select(is_same, *pair) for pair in zip(totals, own[1:], strict=True))]
+
+        pieces = cut([slots, *state])
         for level in earlier_lanes(LANES):
-            places = [LANES + n if lane is None else lane for n, lane in enumerate(level)]
-            moved = [code.shuffle(part, part, [place % LANES for place in places]) for part in state]
-            state = joined(code.shuffle(slots, constant(slots.type, -1), places), moved)
-        return [slots, *joined(self._last(before[0]), list(map(self._last, before[1:])))]
+            pieces = [joined(own, pieces, level[n * width : (n + 1) * width]) for n, own in enumerate(pieces)]
+        pieces = [joined(own, cut(before), [LANES - 1] * width) for own in pieces]
+        return [slots, *map(code.join, list(zip(*pieces, strict=True))[1:])]
 
     def _finish_run(self, entry: Vars) -> None:
         slot = self.code.resize(self.code.first_lane(entry[0]), "i64")

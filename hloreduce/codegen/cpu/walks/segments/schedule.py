@@ -14,6 +14,7 @@ from hloreduce.ir.segments import Segments
 _CACHED_TABLE_BYTES = 256 << 10
 _ALL_TABLES_BYTES = 1 << 20
 _MOST_CHUNKS = 64
+_SPREAD = 12  # so many segments of a small table are cleared and merged in the time that one update is sorted
 FEW_TABLES = 4  # so many may lie side by side, however large
 FEW_PARTS = 4  # in a state; with more, as in an exact sum, combining the lanes of a vector would take too much code
 _LEAST_RUN_UPDATES = 1024
@@ -39,7 +40,8 @@ def choose_schedule(segments: Segments, cpu: Cpu) -> SegmentSchedule:
     runs = is_plain and line >= LANES and updates >= _LEAST_RUN_UPDATES
     # Sorting costs more than a short row does. It also takes 16 bytes an update, which the result must outweigh.
     each = 2 if table_bytes <= _CACHED_TABLE_BYTES else 16 if width < 32 else 2 * width
-    if 2 * updates < (count if width < 8 else 2 * each * count):
+    spread = _SPREAD if width == 1 and batch * table_bytes <= _ALL_TABLES_BYTES else 2
+    if (spread * updates < count) if width < 8 else (updates < each * count):
         return SegmentSchedule(0, runs)
     room = greatest(FEW_TABLES // batch, _ALL_TABLES_BYTES // (batch * table_bytes))
     # A second table repays its clearing and merging far sooner than further ones, which few machines need.

@@ -12,11 +12,11 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hloreduce.codegen.cpu.machine import Cpu
-from hloreduce.codegen.cpu.vectors.axes import Axis, merge_kept
+from hloreduce.codegen.cpu.vectors.axes import Axis, merge, merge_kept, views_in
 from hloreduce.codegen.cpu.vectors.measures import CHEAP_COMBINE, LANES, ceil_div, cost, in_lines
 from hloreduce.codegen.cpu.walks.tasks import grain_for
 from hloreduce.codegen.sizes import compute, greatest, recomputed
@@ -133,7 +133,22 @@ def window_axes(reduction: Reduction) -> list[tuple[Axis, Slide]]:
             found += [(axis, Slide(axis.size, axis.size)) for axis in merge_kept(reduction, run)]
         else:
             found += [(Axis(slides[number].count, (number,)), slides[number]) for number in run]
+    if len(found) > 1 and (joined := _with_short_axis(reduction, *found[-2:])):
+        found[-2:] = [joined]
     return found or [(Axis(1), Slide(1, 1))]
+
+
+def _with_short_axis(
+    reduction: Reduction, outer: tuple[Axis, Slide], inner: tuple[Axis, Slide]
+) -> tuple[Axis, Slide] | None:
+    """Windows that move by one point over a few channels are dilated windows along one axis, which fills the lanes."""
+    (axis, slide), (channels, still) = outer, inner
+    if not still.is_idle or slide.is_idle or (slide.stride, slide.base) != (1, 1) or channels.size >= LANES:
+        return None
+    size = int(channels.size)
+    both, *apart = merge([axis, channels], views_in(reduction.regions))
+    count, extent, dilation, low = (size * each for each in (slide.count, slide.extent, slide.dilation, slide.low))
+    return None if apart else (both, replace(slide, count=count, extent=extent, dilation=dilation, low=low))
 
 
 def choose_schedule(reduction: Reduction, cpu: Cpu) -> WindowSchedule:
