@@ -40,7 +40,8 @@ def opt(tmp_path, capfd):
 def test_help_lists_every_pass_and_pipeline(opt):
     status, out, _ = opt("", "--help")
     assert status == 0
-    assert all(f"  --{name} " in out for name in (*driver.PASSES, *passes.PIPELINES))
+    listed = {line.split()[0] for line in out.splitlines() if line.startswith("  --")}
+    assert {f"--{name}" for name in (*driver.PASSES, *passes.PIPELINES)} <= listed
 
 
 @pytest.mark.parametrize("flag", ["--canonicalise", "--pass-pipeline=canonicalise"])
