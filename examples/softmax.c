@@ -1,4 +1,4 @@
-/* Calls examples/softmax.mlir with no Python and no XLA. docs/opt.md has the commands that build it. */
+/* Calls examples/softmax.mlir with no Python and no XLA. docs/reference/opt.md has the commands that build it. */
 #include <stdio.h>
 
 #include "softmax.h"

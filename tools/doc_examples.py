@@ -1,4 +1,4 @@
-"""Run the Python examples of Markdown pages: `python tools/doc_examples.py README.md docs/*.md`.
+"""Run the Python examples of Markdown pages: `python tools/doc_examples.py README.md docs/*/*.md`.
 
 The `python` blocks of one page run in order and share their names, in a scratch folder that holds a copy of examples/.
 A block with `>>>` prompts is a doctest, so its output is compared too. A block fenced as `python no-run` is left out.

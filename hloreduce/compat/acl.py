@@ -1,7 +1,7 @@
 """Arm Compute Library's `ReductionOperation` and `ReduceMean`, with its conventions.
 
-Axes and shapes are in ACL's order, innermost first; arrays are in NumPy's. docs/compat.md lists where the answers
-differ from ours.
+Axes and shapes are in ACL's order, innermost first; arrays are in NumPy's. docs/reference/compat.md lists where the
+answers differ from ours.
 """
 
 from __future__ import annotations

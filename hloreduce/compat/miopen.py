@@ -1,4 +1,4 @@
-"""MIOpen's `miopenReduceTensor`, with its conventions. docs/compat.md lists where they differ from ours."""
+"""MIOpen's `miopenReduceTensor`, with its conventions. docs/reference/compat.md lists where they differ from ours."""
 
 from __future__ import annotations
 

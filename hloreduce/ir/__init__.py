@@ -1,4 +1,4 @@
-"""The typed, immutable IR. `__all__` is what a user's own pass may rely on; see docs/passes.md."""
+"""The typed, immutable IR. `__all__` is what a user's own pass may rely on; see docs/reference/ir-api.md."""
 
 from hloreduce.ir.builder import build_region, copy_region
 from hloreduce.ir.nodes import Op, Region, Value

@@ -1,4 +1,4 @@
-"""A reduction by name: the `hloreduce.reduce` op, which docs/reduce.md describes.
+"""A reduction by name: the `hloreduce.reduce` op, which docs/reference/reduce.md describes.
 
     %r = "hloreduce.reduce"(%x, %mask) {kind = "mean", dimensions = array<i64: 1>, operands = ["where"]}
         : (tensor<4x8xf16>, tensor<8xi1>) -> tensor<4xf32>

@@ -78,7 +78,9 @@ def reduce(
     exact: bool = False,
     backend: str = "tuned",
 ) -> Any:
-    """Reduce `x` over `axis` (all axes by default), with no temporary of its size. docs/reduce.md has the details.
+    """Reduce `x` over `axis` (all axes by default), with no temporary of its size.
+
+    docs/reference/reduce.md has the details.
 
     Args:
         kind: "sum", "prod", "min", "max", "absmax", "mean", "norm1", "norm2", "sum_square", "argmin", "argmax", "var",

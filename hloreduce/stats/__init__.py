@@ -1,4 +1,4 @@
-"""Statistics of NumPy arrays that pass over NaN. docs/stats.md has the details.
+"""Statistics of NumPy arrays that pass over NaN. docs/reference/stats.md has the details.
 
 Each function follows the library that has its name: NumPy for `nan*`, bottleneck for `move_*`, and numbagg for
 `move_exp_*` and `group_*`. None imports JAX.

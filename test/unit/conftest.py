@@ -12,7 +12,7 @@ import pytest
 
 os.environ["HLOREDUCE_CACHE"] = ""  # a test of the cache names a folder of its own
 
-NO_GPU = "JAX finds no GPU; see docs/gpu.md"
+NO_GPU = "JAX finds no GPU; see docs/reference/gpu.md"
 
 # The same examples on every run. An example may compile, so its time says nothing.
 hypothesis.settings.register_profile(

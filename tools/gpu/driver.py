@@ -72,7 +72,7 @@ def _describe(options: argparse.Namespace) -> list[str]:
     try:
         device = jax.devices(options.device)[0]
     except RuntimeError:
-        sys.exit("error: JAX finds no GPU; see docs/gpu.md")
+        sys.exit("error: JAX finds no GPU; see docs/reference/gpu.md")
     found = importlib.metadata.packages_distributions()
     names = [found[package][0] for package in ("jaxlib", "llvmlite", "torch", "cupy") if package in found]
     return [f"# {device.device_kind}", "", ", ".join(f"{n} {importlib.metadata.version(n)}" for n in names), ""]

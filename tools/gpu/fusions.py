@@ -68,7 +68,7 @@ def _described_card() -> Any:
     try:
         return topologies.get_topology_desc("h100", "cuda", target_config=_H100, topology="1x1x1").devices[0]
     except Exception as error:  # JAX raises several kinds
-        raise SystemExit(f"error: XLA's GPU compiler is missing ({error}); see docs/gpu.md") from None
+        raise SystemExit(f"error: XLA's GPU compiler is missing ({error}); see docs/reference/gpu.md") from None
 
 
 def _job(name: str, jit: Callable[..., Any], device: Any) -> Any:

@@ -16,7 +16,7 @@ FILES = [
     *TESTS.glob("unit/release*/printed/*_upgrade.mlir"),
     *TESTS.glob("unit/release*/printed/*_xla.mlir"),
 ]
-if "HLOREDUCE_CORPUS" in os.environ:  # see docs/conformance.md
+if "HLOREDUCE_CORPUS" in os.environ:  # see docs/reference/conformance.md
     FILES += sorted(Path(os.environ["HLOREDUCE_CORPUS"]).rglob("*.mlir"))
 
 
