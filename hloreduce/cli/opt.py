@@ -36,7 +36,7 @@ def _parser(known: Mapping[str, Pass]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hloreduce-opt",
         usage="%(prog)s [FILE] [--PASS[=OPTIONS]]... [--pass-pipeline=A,B] [OPTION]... [-o FILE]",
-        description="Read HLO, or HLO-family MLIR of any era, run passes on it, and print it as today's StableHLO.",
+        description="Read StableHLO, MHLO, xla_hlo or XLA's HLO, run passes on it, and print it as StableHLO.",
         allow_abbrev=False,
     )
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="text or bytecode; the default is stdin")

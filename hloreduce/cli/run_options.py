@@ -141,7 +141,7 @@ def _parser() -> argparse.ArgumentParser:
     add("files", nargs="*", metavar="FILE", help="MLIR, classic HLO or a jax.export file; - is standard input")
     add("--function", metavar="NAME", help="the function to run (default: each public one, in order)")
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
-    about = "kernels (default), XLA with our promises, XLA with none of our passes, or NumPy"
+    about = "tuned: kernels and XLA (default); xla: XLA with our guarantees; stock: XLA alone; reference: NumPy"
     add("--backend", choices=_BACKENDS, default="tuned", help=about)
     add("--device", type=_device, default="cpu", metavar="{cpu,gpu}", help="where to run (default: cpu)")
     add("--exact", action="store_true", help="round each float sum once, from its true value")
@@ -150,10 +150,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"hloreduce {__version__}")
 
     add = parser.add_argument_group("finding a wrong op").add_argument
-    add("--compare", choices=_BACKENDS, help="run on this back end too, and name the op on which the two part")
-    add("--against", metavar="OTHER", help="run this file too, on the same inputs, and say where the results part")
+    add("--compare", choices=_BACKENDS, help="run on this back end too, and name the op on which they differ")
+    add("--against", metavar="OTHER", help="run this file too, on the same inputs, and say where results differ")
     add("--seed", type=count, default=0, metavar="N", help="for the inputs that are not given (default: 0)")
-    add("--reproducer", metavar="DIR", help="write that op there, shrunk, with its inputs and the command")
+    add("--reproducer", metavar="DIR", help="write the failing op to DIR, shrunk, with inputs and a script")
 
     add = parser.add_argument_group("passes, which run on FILE first").add_argument
     add("--pass-pipeline", action="append", default=[], metavar="A,B", help="as for hloreduce-opt")

@@ -23,7 +23,7 @@ _PLACEMENT = {
     "leave-attention": "leave to XLA a softmax between matrix products",
     "leave-windows": "leave to XLA the overlapping windows, which it can split over devices",
     "leave-plain": "leave to XLA each reduction that is right on a GPU as it is written",
-    "outline-programs": "put forms, with the elementwise and layout ops round them, into programs",
+    "outline-programs": "group the ops that can run without XLA into hloreduce.program ops",
 }
 
 PASSES = passes.PASSES | {name: _of_placement(name) for name in _PLACEMENT}

@@ -36,7 +36,7 @@ class Rewriter(Builder):
         warn(text, op.location)
 
     def error(self, op: Op, text: str) -> NoReturn:
-        """The rule ends here. The pass fails once the other ops have been offered."""
+        """Report an error at `op` and leave the rule. The pass fails once the other ops have been offered."""
         raise _RefusedOp(text, op.location)
 
     def producer(self, value: Value) -> Op | None:

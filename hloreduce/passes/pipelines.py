@@ -78,14 +78,14 @@ PASSES = {
     "expand-named": Pass(expand_named, "turn each hloreduce.reduce into the normal form"),
     "lower-quantized": Pass(lower_quantized, "replace quantized types by their codes, and compute on them in floats"),
     "clip-scatters": Pass(clip_scatters, "have XLA update the part of a scatter's window that lies inside the operand"),
-    "prepare-scatters": Pass(prepare_scatters, "give a scatter its body's types, and split results that never meet"),
+    "prepare-scatters": Pass(prepare_scatters, "convert a scatter to its body's types, and split independent results"),
     "prepare-sparse": Pass(prepare_sparse, "spell JAX's sparse products as a gather, a multiplication and a scatter"),
     "exact-sums": Pass(_exact_sums, "make every float sum exact, and refuse any other reduction that rounds"),
-    "restore-exports": Pass(restore_exports, "give a function that hloreduce exported its sums back, as written"),
-    "form-pooling": Pass(form_pooling, "turn select_and_scatter into each window's choice and each element's sum"),
-    "form-windows": Pass(form_windows, "turn scans and sliding windows into reductions whose points share their work"),
-    "form-exact-windows": Pass(partial(form_windows, exact=True), "the same, with sums that exact-sums can take"),
-    "form-argmax": Pass(form_argmax, "take an argmax that starts anew at each NaN in two stages, and not as a fold"),
+    "restore-exports": Pass(restore_exports, "restore the original sums of a function that hloreduce exported"),
+    "form-pooling": Pass(form_pooling, "turn select_and_scatter, the gradient of max pooling, into reductions"),
+    "form-windows": Pass(form_windows, "turn scans and sliding windows into reductions that reuse partial results"),
+    "form-exact-windows": Pass(partial(form_windows, exact=True), "run form-windows, and keep its sums for exact-sums"),
+    "form-argmax": Pass(form_argmax, "rewrite the argmax of torch-mlir and TensorFlow so that it can be vectorized"),
     "form-products": Pass(
         form_products, "turn each thin dot_general, and each convolution of few channels, into a sum"
     ),
@@ -93,21 +93,23 @@ PASSES = {
     "form-segments": Pass(form_segments, "turn each scatter whose body is a reduction into hloreduce.segments"),
     "compare-segments": Pass(compare_segments, "turn a large batch of tiny segments into a plain reduction"),
     "form-selection": Pass(form_selection, "turn top_k, and a sort of which little is read, into hloreduce.selection"),
-    "form-all-selections": Pass(partial(form_selection, most_ranks=math.inf), "the same, however many ranks are read"),
+    "form-all-selections": Pass(
+        partial(form_selection, most_ranks=math.inf), "run form-selection, however many sorted places are read"
+    ),
     "form-sorts": Pass(form_sorts, "turn each sort by keys in total orders into hloreduce.sort"),
     "fuse-producers": Pass(fuse_producers, "have each reduction compute the elements that it reads"),
     "unroll-products": Pass(unroll_products, "have a reduction compute the thin matrix product that it reads"),
     "cut-joins": Pass(cut_joins, "reduce a concatenation or a pad piece by piece, with no temporary"),
     "fuse-reductions": Pass(fuse_reductions, "move producers, consumers and related reductions into one op"),
-    "fuse-users": Pass(fuse_users, "have reductions emit what uses their values, so that XLA computes none again"),
-    "block-products": Pass(block_products, "make a large tensor that a kernel cannot compute a few rows at a time"),
+    "fuse-users": Pass(fuse_users, "move the users of a kernel's values into it, so that XLA recomputes none"),
+    "block-products": Pass(block_products, "have XLA compute a reduction's large input a few rows at a time"),
     "fuse-gathers": Pass(fuse_gathers, "have a kernel look up the rows of a gather that it reads"),
-    "fuse-factors": Pass(fuse_factors, "have a sum of products guard its loads, in place of reading a padded copy"),
+    "fuse-factors": Pass(fuse_factors, "have a convolution check its bounds, in place of reading a padded copy"),
     "one-pass": Pass(_one_pass, "take a mean and a variance in one reading of an input that the cache cannot hold"),
     **{name: Pass(encoding_pass(rule), description) for name, (rule, description) in ENCODINGS.items()},
-    "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's promises"),
+    "lower-to-xla": Pass(lower_to_xla, "turn the normal form into plain StableHLO that keeps hloreduce's guarantees"),
     "lower-to-portable": Pass(
-        lower_to_portable, "the same for other compilers, without the guards against XLA's faults"
+        lower_to_portable, "turn the normal form into plain StableHLO for compilers other than XLA"
     ),
     "pair-reduces": Pass(pair_reduces, "spell each reduce so that XLA can split it over CPU devices"),
     "check-reductions": Pass(check_reductions, "warn of what makes a reduce differ between compilers"),
@@ -166,19 +168,22 @@ _SHARDED = (
 _GPU_FUSED = "form-reductions", "fuse-producers", "fuse-reductions"
 
 PIPELINES = {
-    "upgrade": Pipeline((), "today's StableHLO, which is what the parser makes of every era; nothing else changes"),
+    "upgrade": Pipeline((), "today's StableHLO from MHLO, xla_hlo or HLO, with no other change"),
     "xla": Pipeline(
-        (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"), "self-contained StableHLO, for any compiler"
+        (*_FRONT, "form-reductions", "lower-to-xla", "canonicalize"),
+        "plain StableHLO that keeps hloreduce's guarantees, and works round XLA's faults",
     ),
     "portable": Pipeline(
         (*_FRONT, "form-argmax", "form-reductions", "fuse-reductions", "lower-to-portable", "canonicalize"),
-        "the same without the guards against XLA's faults, and faster on other compilers",
+        "plain StableHLO that keeps hloreduce's guarantees, for IREE and other compilers",
     ),
-    "fused": Pipeline(_FUSED, "fused reductions in the normal form, as placement finds them"),
-    "sharded": Pipeline(_SHARDED, "the same, for several devices"),
-    "gpu": Pipeline((*_FRONT, "leave-plain", *_GPU_FUSED), "for a GPU, where XLA runs every reduction"),
+    "fused": Pipeline(_FUSED, "fused reductions in the normal form, as a call on one CPU makes them"),
+    "sharded": Pipeline(_SHARDED, "fused reductions that can be split over several devices"),
+    "gpu": Pipeline(
+        (*_FRONT, "leave-plain", *_GPU_FUSED), "what a call prepares for a GPU, where XLA runs every reduction"
+    ),
     "tuned": Pipeline(
-        (*_FUSED, "one-pass", *ENCODINGS), "fused reductions with their states encoded, as CPU kernels take them"
+        (*_FUSED, "one-pass", *ENCODINGS), "fused reductions, with the accumulators that CPU kernels use"
     ),
 }
 

@@ -75,7 +75,7 @@ def enable(*, exact: bool = False, explain: bool = False) -> contextlib.Abstract
 
 
 def disable() -> None:
-    """Undo `enable`, but for the `with` statements of other threads. Functions under `jit` keep their kernels."""
+    """Undo `enable`. The `with` statements of other threads stay in force, and `hloreduce.jit` keeps its kernels."""
     with mode.lock:
         _standing.clear()
         _open[:] = [block for block in _open if block.thread != threading.get_ident()]

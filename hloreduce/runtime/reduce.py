@@ -100,8 +100,8 @@ def reduce(
         backend: "tuned", "xla" or "reference".
 
     Returns:
-        An array, or a pair of them. It is JAX's if `x` is, and NumPy's for an array on the host or from "reference".
-        For a masked array it is masked where no element is left.
+        An array, or a pair of them. It is a JAX array if `x` is one. It is a NumPy array if `x` is on the host,
+        or if the back end is "reference". For a masked array, it is masked where every element was.
 
     Raises:
         hloreduce.Error: An argument is not one of the values that it may be.

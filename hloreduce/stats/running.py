@@ -40,12 +40,12 @@ def move_max(a: ArrayLike, window: int, min_count: int | None = None, axis: int 
 
 
 def move_argmin(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
-    """How many places back the latest least element of each window lies. See `move_sum`."""
+    """How far back from its end each window's minimum lies. The latest wins a tie. See `move_sum`."""
     return _moving("argmin", a, window, min_count, axis)
 
 
 def move_argmax(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
-    """How many places back the latest greatest element of each window lies. See `move_sum`."""
+    """How far back from its end each window's maximum lies. The latest wins a tie. See `move_sum`."""
     return _moving("argmax", a, window, min_count, axis)
 
 

@@ -15,9 +15,9 @@ from hloreduce.passes.encode.recode import Rule, recode
 
 #: Each is a pass by this name. A CPU kernel gets all, in this order.
 ENCODINGS: dict[str, tuple[Rule, str]] = {
-    "order-keys": (order_key, "take float maxima and minima as integer ones, on keys that keep the order"),
-    "pack-indices": (packed_index, "take an argmax over short rows as a maximum of value and index in one word"),
-    "narrow-sums": (narrow_sum, "add a few bytes in 16 bits, and widen only their sum"),
+    "order-keys": (order_key, "compute float maxima and minima on integers that have the same order"),
+    "pack-indices": (packed_index, "pack value and index into one integer for an argmax over short rows"),
+    "narrow-sums": (narrow_sum, "accumulate a short sum of 8-bit integers in 16 bits"),
 }
 
 

@@ -56,7 +56,7 @@ def form_reductions(module: Module, *, exact: bool = False, only: Collection[Val
         reducer = Reducer.of(op, rewriter, as_written=as_written)
         if reducer is None or not all(value.tensor.is_static for value in (*op.operands, *op.results)):
             cause = "a dynamic shape" if reducer else "a body that captures a whole tensor"
-            warn(f"this reduction has {cause}; it is left as it is, without hloreduce's promises", op.location)
+            warn(f"this reduction has {cause}; it is left as it is, without hloreduce's guarantees", op.location)
             return None
         (reducer.excusing_nans() if window else reducer).warn_of_fault(op.location)
         if not reducer.result_types[0].size:

@@ -46,7 +46,7 @@ class Rule(enum.Enum):
     WHOLE_LOOP = _SLOWER, "a kernel would stop XLA compiling this small loop as a whole"
     PRODUCT = _SLOWER, "XLA fuses it with a matrix product, which a kernel would have stored"
     ATTENTION = _SLOWER, "XLA fuses this softmax with the matrix products next to it"
-    STORED = _SLOWER, "a kernel would have {:.0f} MB stored that XLA never holds"
+    STORED = _SLOWER, "a kernel would need {:.0f} MB of input to be stored, which XLA avoids"
     FEW_TERMS = _SLOWER, "it has few terms and a short innermost axis, which would leave most lanes of a vector idle"
     FEW_UPDATES = _SLOWER, "it has few updates, which XLA makes in place"
     SPARSE_UPDATES = _SLOWER, "it has few updates for each segment, which XLA makes in place"

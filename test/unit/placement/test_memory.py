@@ -72,7 +72,7 @@ def test_a_producer_that_xla_needs_too_takes_the_reduction_with_it(name):
         return jnp.take_along_axis(y, y.argmin(1)[:, None], 1), y.argmin(0)
 
     check(nearest, beyond_xla=True)  # JAX 0.12 spells a complex `abs` out, and then stores it
-    assert "16 MB stored that XLA never holds" in hloreduce.jit(nearest).explain(X)
+    assert "would need 16 MB of input to be stored" in hloreduce.jit(nearest).explain(X)
 
 
 def test_a_reshape_that_starts_rows_anywhere():
