@@ -19,11 +19,10 @@ from hloreduce.ir.rewrite import Rewriter, prune, rewrite
 from hloreduce.ir.sweeps import LONGEST_FOLD, Slide, window_size
 from hloreduce.ir.symbols import target_of
 from hloreduce.ir.types import F32, I64, TensorType
-from hloreduce.ir.views import View
 from hloreduce.library.combiners import identity_of, simple_monoid
 from hloreduce.passes.form.chlo_scan import CHLO_SCAN, read_scan
 from hloreduce.passes.form.pooling import choose
-from hloreduce.passes.form.segments import index_components
+from hloreduce.passes.form.segments import by_elements
 from hloreduce.passes.form.windows import padding_of
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.syntax.verbatim import mesh_group_size
@@ -92,23 +91,10 @@ def _sum(b: Builder, terms: Value, axis: int) -> Value:
 
 
 def _scatter(b: Rewriter, op: Op) -> Sequence[Value] | None:
-    """Updates that are windows become single elements. As in XLA, a window that does not fit is dropped whole."""
     indexing = Indexing.of(op)
     if indexing is None or indexing.takes_whole_rows or not _is_sum(op):
         return None
-    operand, box = indexing.operand, TensorType(indexing.slices.shape, I64)
-    starts = dict(zip(indexing.indexed, index_components(b, indexing), strict=True))
-    places = zeros = b.constant(0, I64, box.shape)
-    fits = b.compare("EQ", zeros, 0)
-    for axis, stride in enumerate(View.row_major(operand.shape).strides):
-        at = b.iota(box, indexing.along[axis]) if axis in indexing.along else zeros
-        if axis in starts:
-            start = b.broadcast(b.convert(starts[axis], I64), box.shape, indexing.index_axes)
-            last = operand.shape[axis] - indexing.extents[axis]
-            fits = b.apply("and", fits, b.apply("and", b.compare("GE", start, 0), b.compare("LE", start, last)))
-            at = b.apply("add", at, start)
-        places = b.apply("add", places, b.apply("multiply", at, stride))
-    return [_add_at(b, operand, b.select(fits, places, -1), indexing.slices)]
+    return by_elements(b, op, indexing)
 
 
 def _pooling(b: Rewriter, op: Op) -> Sequence[Value] | None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from hloreduce.ir.builder import Builder, build_region
+from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.indexing import SCATTER, Indexing
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.records import ScatterDimensionNumbers
 from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.segments import Segments
@@ -24,6 +25,7 @@ from hloreduce.passes.laws.analysis import monoid_name
 #: XLA may add so many terms of 32 bits in a row.
 LONGEST_RUN = 256
 
+_MANY_TIMES = 16  # a kernel sorts an update in about the time that XLA fills and reads so many states
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
 
 
@@ -40,7 +42,41 @@ def form_segments(module: Module, *, exact: bool = False) -> Module:
             return None
         return scatter.segments(builder, name, exact).build(builder)
 
-    return rewrite(module, rule) if any(op.name == SCATTER for op in module.walk()) else module
+    if not any(op.name == SCATTER for op in module.walk()):
+        return module
+    return rewrite(module if exact else rewrite(module, _split_windows), rule)
+
+
+def _split_windows(op: Op, b: Rewriter) -> Sequence[Value] | None:
+    """For a few windows XLA would need a wide copy of the whole operand. A kernel takes them element by element."""
+    scatter = as_segments(op)
+    if scatter is None or scatter.has_form or op.result.element not in KERNEL_TYPES:
+        return None
+    is_few = _MANY_TIMES * scatter.indexing.slices.tensor.size <= op.result.tensor.size <= MOST_PLACES
+    if not is_few or not needs_wide_state(op, scatter.indexing):
+        return None
+    return by_elements(b, op, scatter.indexing)
+
+
+def by_elements(b: Rewriter, op: Op, indexing: Indexing) -> Sequence[Value]:
+    """A scatter of windows as one of single elements. As in XLA, a window that does not fit is dropped whole."""
+    operand, box = indexing.operand, TensorType(indexing.slices.shape, I64)
+    starts, axes = dict(zip(indexing.indexed, index_components(b, indexing), strict=True)), range(operand.tensor.rank)
+    zeros = b.constant(0, I64, box.shape)
+    places = [b.iota(box, indexing.along[axis]) if axis in indexing.along else zeros for axis in axes]
+    fits = b.compare("EQ", zeros, 0)
+    for axis, own in starts.items():
+        start = b.broadcast(b.convert(own, I64), box.shape, indexing.index_axes)
+        last = operand.shape[axis] - indexing.extents[axis]
+        fits = b.apply("and", fits, b.apply("and", b.compare("GE", start, 0), b.compare("LE", start, last)))
+        places[axis] = b.apply("add", places[axis], start)
+    places[0] = b.select(fits, places[0], -1)
+    indices = b.concatenate([b.reshape(place, (box.size, 1)) for place in places], 1)
+    numbers = ScatterDimensionNumbers(
+        inserted_window_dims=tuple(axes), scatter_dims_to_operand_dims=tuple(axes), index_vector_dim=1
+    )
+    operands = operand, indices, b.reshape(indexing.slices, (box.size,))
+    return b.op(SCATTER, operands, [operand.type], {"scatter_dimension_numbers": numbers}, [copy_region(op.regions[0])])
 
 
 def as_segments(op: Op) -> Scatter | None:

@@ -109,3 +109,16 @@ def test_the_gradient_of_one_column_is_not_stored():
     compiled = hloreduce.jit(gradient).lower(x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes // 10
     np.testing.assert_allclose(compiled(x), jax.jit(gradient)(x), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("add", "float32"), ("add", "float16"), ("multiply", "float32")])
+def test_a_few_windows_are_scattered_in_place(name, dtype):
+    def update(table, rows, v):
+        return getattr(table.at[rows, 2:5], name)(v)
+
+    table, rows = np.ones((4000, 64), dtype), np.tile([7, 3999, 4000], 1000 if name == "add" else 10)
+    v, expected = np.full((len(rows), 3), 2 if name == "multiply" else 0.1, dtype), np.float64(table)
+    getattr(np, name).at(expected[:, 2:5], rows[rows < 4000], v[rows < 4000])
+    compiled = hloreduce.jit(update, donate_argnums=0).lower(table, rows, v).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes / 2
+    np.testing.assert_array_equal(compiled(jnp.array(table), rows, v), expected.astype(dtype))
