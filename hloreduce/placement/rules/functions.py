@@ -33,6 +33,10 @@ FUNCTIONS = frozenset(
     )
 )
 _COMBINING = frozenset(f"stablehlo.{name}" for name in ("reduce", "reduce_window", "scatter")) | {"chlo.scan"}
+#: Each compares its operand with whole numbers, so the last bit of `log10(1000)` decides between 2 and 3.
+_STEPS = frozenset(
+    f"stablehlo.{name}" for name in ("floor", "ceil", "round_nearest_afz", "round_nearest_even", "sign", "remainder")
+)
 _ORDERING = "stablehlo.sort", "chlo.top_k", "stablehlo.select_and_scatter"
 
 
@@ -50,6 +54,9 @@ def picked_functions(module: Module, target: Target) -> Iterator[tuple[Op, Reaso
     while waiting:
         waiting += (new := set(origins.get(waiting.pop(), ())) - picked)
         picked |= new
+    # JAX's `log2` and `log10` end in a division, which XLA may make a product.
+    logarithms = {op.result for op in functions if op.name == "stablehlo.log"}
+    functions += (op for op in ops if op.name == "stablehlo.divide" and op.operands[0] in logarithms)
     yield from ((op, Reason(Rule.PICKED_FUNCTION)) for op in functions if op.result in picked)
 
 
@@ -58,6 +65,8 @@ def _picked_by(op: Op, producers: Mapping[Value, Op]) -> Sequence[Value]:
     if op.name == "stablehlo.compare":
         tests_class = op.operands[0] is op.operands[1] or any(_is_infinite(x, producers) for x in op.operands)
         return () if tests_class else op.operands
+    if op.name in _STEPS or (op.name == "stablehlo.convert" and op.result.element.kind in Kind.INTEGER | Kind.BOOL):
+        return op.operands
     if op.name in _ORDERING or (op.name in _COMBINING and not any(map(_rounds, op.regions))):
         return op.operands
     return op.uses() if op.name in FORMS and picks(form_of(op)) else ()

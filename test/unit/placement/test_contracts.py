@@ -129,3 +129,16 @@ def test_a_product_with_a_narrower_result_narrows_last():
     with jax.enable_x64(True):
         result = hloreduce.jit(largest)(np.tile([1e8 + 1, -1e8], (256, 1)), np.ones((2, 256)))
     np.testing.assert_array_equal(result, 1)
+
+
+def test_a_function_that_meets_a_step_has_the_bits_of_xla():
+    def counts(k, powers):
+        return (
+            jnp.floor(jnp.exp(jnp.log(k))).sum(),
+            jnp.ceil(jnp.log2(powers)).sum(),
+            jnp.cbrt(k**3).astype(int).sum(),
+            jnp.sign(jnp.tanh(k / 200) - 1).sum(),
+        )
+
+    arrays = np.arange(1, 2000, dtype=np.float32), np.float32(2.0 ** np.arange(-100, 100))
+    np.testing.assert_array_equal(hloreduce.jit(counts)(*arrays), jax.jit(counts)(*arrays))
