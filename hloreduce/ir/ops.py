@@ -25,6 +25,8 @@ _ANY = Kind.BOOL | _NUMBER
 
 #: Up to this many elements, a window is folded as StableHLO's own interpreter does, rounding at every step.
 SHORT_WINDOW = 16
+#: From this many elements, XLA on a CPU hands a simple reduction, with its producers, to a library.
+LEAST_FOR_YNNPACK = 4096
 
 
 class KernelCode(enum.Enum):

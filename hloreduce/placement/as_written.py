@@ -9,7 +9,7 @@ from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import clone_region
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import SHORT_WINDOW, rounds
+from hloreduce.ir.ops import LEAST_FOR_YNNPACK, SHORT_WINDOW, rounds
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.tensors import LEFT_TO_XLA, scalar_constant
 from hloreduce.ir.types import Kind, TensorType
@@ -20,7 +20,7 @@ from hloreduce.passes.form.reducer import Reducer
 from hloreduce.passes.form.windows import Window
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.extremum import Extremum, rising_index
-from hloreduce.passes.to_xla.plain import HIGHEST_RANK, LEAST_FOR_YNNPACK
+from hloreduce.passes.to_xla.plain import HIGHEST_RANK
 
 REDUCE, WINDOW = "stablehlo.reduce", "stablehlo.reduce_window"
 _LONGEST_RUN = 256  # XLA adds the elements of a window in a row, unless it is a scan

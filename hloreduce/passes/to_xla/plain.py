@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.ops import LEAST_FOR_YNNPACK
 from hloreduce.ir.parts import Part
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite_region
@@ -24,7 +25,6 @@ from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.laws.order_types import only_selects
 
-LEAST_FOR_YNNPACK = 4096
 HIGHEST_RANK = 6
 _FEW_TERMS = 8
 

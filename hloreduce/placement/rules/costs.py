@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import OPS, is_elementwise
+from hloreduce.ir.ops import LEAST_FOR_YNNPACK, OPS, is_elementwise
 from hloreduce.ir.products import FRESH_BYTES, Product
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import users
@@ -25,7 +25,6 @@ from hloreduce.passes import LEFT_TO_XLA
 from hloreduce.passes.form.products import is_memory_bound
 from hloreduce.passes.fuse.unroll import is_thin
 from hloreduce.passes.laws.analysis import monoid_name
-from hloreduce.passes.to_xla.plain import LEAST_FOR_YNNPACK
 from hloreduce.placement.relatives import REDUCTIONS
 from hloreduce.placement.rules.reasons import Reason, Rule
 from hloreduce.placement.target import Target

@@ -153,3 +153,35 @@ def test_merged_exponents_of_narrow_floats_are_not_rounded(ours):
     a, c = (20 + normal(0)).astype(jnp.bfloat16), (normal(1) / 16).astype(jnp.bfloat16)
     found = ours(lambda a, c: (jnp.exp(a) * jnp.exp(c)).max(1))(a, c)
     np.testing.assert_allclose(np.float64(found), np.exp(np.float64(a) + np.float64(c)).max(1), rtol=2**-7)
+
+
+def test_the_terms_of_a_large_bf16_sum_are_not_rounded(ours):
+    x = (100 + 3 * normal()).astype(jnp.bfloat16)
+
+    def means(x, wide):
+        return (
+            (x * x).reshape(ROWS, 2, -1).astype(wide).mean((1, 2)),
+            (x * x).T.astype(wide).mean(0),
+            abs(-(x * x)).astype(wide).mean(1),
+            (x * x - 9984).astype(wide).mean(1),
+        )
+
+    np.testing.assert_allclose(ours(lambda x: means(x, "f4"))(x), means(np.float64(x), "f8"), atol=0.01)
+
+
+def test_a_bf16_term_that_is_needed_elsewhere_is_rounded(ours):
+    def program(x):
+        squares = x * x
+        return squares, (squares - 9984).astype(jnp.float32).sum(1)
+
+    squares, sums = ours(program)((100 + 2 * normal()).astype(jnp.bfloat16))
+    np.testing.assert_array_equal(sums, (np.float64(squares) - 9984).sum(1))
+
+
+def test_a_logarithm_finds_an_exponential_behind_roots(ours):
+    def sums(x):
+        powers = jnp.exp(x)
+        return [jnp.log(y).sum(1) for y in (jnp.sqrt(powers), 1 / powers, jax.lax.rsqrt(powers), 1 / jnp.sqrt(powers))]
+
+    x = 300 + normal()
+    np.testing.assert_allclose(ours(sums)(x), np.outer([0.5, -1, -0.5, -0.5], x.sum(1, np.float64)), rtol=1e-6)

@@ -18,7 +18,7 @@ from hloreduce.passes.prepare.simplify.widening import Widening
 
 
 def simplify(module: Module) -> Module:
-    masks, widening = Masks(module), Widening()
+    masks, widening = Masks(module), Widening(module)
 
     def rule(op: Op, b: Rewriter) -> Sequence[Value] | None:
         if not is_plain(op):

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.types import F32, Kind
-from hloreduce.passes.prepare.simplify.sources import are_equal, number_in, source_of
+from hloreduce.passes.prepare.simplify.sources import Source, are_equal, number_in, source_of
 
 #: XLA writes these powers out as a product, a quotient or a root, so a logarithm of one keeps the NaN of a negative.
 _SPELT_OUT = (2, 3, -1, 0.5)
+_DEEPEST_ROOT = 4
 
 
 def without_overflow(op: Op, b: Rewriter) -> Value | None:
@@ -19,15 +20,26 @@ def without_overflow(op: Op, b: Rewriter) -> Value | None:
     return rule(b, *op.operands) if rule and op.result.element.kind is Kind.FLOAT else None
 
 
-def _log(b: Rewriter, x: Value) -> Value | None:
-    """`log(exp(a))` is `a`, and `log(pow(a, c))` is `c * log|a|`."""
+def _log(b: Rewriter, x: Value, depth: int = _DEEPEST_ROOT) -> Value | None:
+    """`log(exp(a))` is `a`, and `log(pow(a, c))` is `c * log|a|`. A root or a reciprocal between them is a factor."""
     source = source_of(b, x)
+    if depth and (root := _as_root(b, source)) and (inner := _log(b, root[0], depth - 1)):
+        return source.moved(b, b.apply("multiply", inner, root[1]))
     if operands := source.operands("exponential"):
         return source.moved(b, operands[0])
     if (operands := source.operands("power")) and number_in(b, operands[1]) not in _SPELT_OUT:
         logarithm = b.apply("log", b.apply("abs", _wide(b, operands[0])))
         return source.moved(b, b.convert(_exponent(b, logarithm, _wide(b, operands[1])), x.element))
     return None
+
+
+def _as_root(b: Rewriter, source: Source) -> tuple[Value, float] | None:
+    """The base and the exponent of a square root, a reciprocal or both."""
+    for name, exponent in ("sqrt", 0.5), ("rsqrt", -0.5):
+        if operands := source.operands(name):
+            return operands[0], exponent
+    operands = source.operands("divide")
+    return (operands[1], -1) if operands and number_in(b, operands[0]) == 1 else None
 
 
 def _power(b: Rewriter, x: Value, exponent: Value) -> Value | None:
