@@ -6,15 +6,17 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from hloreduce import reference
-from hloreduce.ir.attributes import Dense
+from hloreduce.ir.attributes import Attributes, Dense
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.check_ops import Check
 from hloreduce.ir.locations import merged_location
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import OPS, is_elementwise
+from hloreduce.ir.products import PRODUCT
+from hloreduce.ir.records import DotDimensionNumbers
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
 from hloreduce.ir.tensors import scalar_constant
-from hloreduce.ir.types import ELEMENT_TYPES, I1, TensorType
+from hloreduce.ir.types import ELEMENT_TYPES, I1, KERNEL_TYPES, TensorType
 from hloreduce.library.combiners import simple_monoid
 
 _LARGEST_FOLDED = 1024
@@ -39,6 +41,7 @@ def simplify(region: Region) -> Region:
     twins: dict[Value, list[Op]] = {}  # the reductions that were dropped for the one with this first result
 
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
+        op = _as_dot_general(op) if op.name == "stablehlo.dot" else op
         if op.name not in OPS or op.name == "stablehlo.optimization_barrier" or op.name == "stablehlo.custom_call":
             return None
         same = _same_as(op, rewriter)
@@ -69,6 +72,23 @@ def simplify(region: Region) -> Region:
 
     region = prune(rewrite_region(region, rule), has_effect)
     return rewrite_region(region, remember) if twins else region
+
+
+def _as_dot_general(op: Op) -> Op:
+    """The older spelling of a product of vectors and matrices. XLA says what is wrong with one that stays."""
+    types = [x.type for x in op.operands + op.results if isinstance(x.type, TensorType) and x.type.is_static]
+    if (len(op.operands), len(op.results), len(types)) != (2, 1, 3) or op.regions:
+        return op
+    lhs, rhs, result = types
+    is_plain = lhs.element == rhs.element and {lhs.element, result.element} <= KERNEL_TYPES
+    fits = {lhs.rank, rhs.rank} <= {1, 2} and (lhs.shape[-1], result.shape) == (
+        rhs.shape[0],
+        lhs.shape[:-1] + rhs.shape[1:],
+    )
+    if not (is_plain and fits):
+        return op
+    numbers = DotDimensionNumbers(lhs_contracting_dimensions=(lhs.rank - 1,), rhs_contracting_dimensions=(0,))
+    return replace(op, name=PRODUCT, attributes=Attributes({**op.attributes, "dot_dimension_numbers": numbers}))
 
 
 def _structures(op: Op) -> Hashable:

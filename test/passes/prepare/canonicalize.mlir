@@ -49,3 +49,10 @@ func.func @negative_across_a_region(%x: tensor<4xi32>) -> tensor<i32> {
     }
   return %r : tensor<i32>
 }
+
+// CHECK-LABEL: @dot_is_a_dot_general
+// CHECK-NEXT:    stablehlo.dot_general %arg0, %arg1, contracting_dims = [1] x [0], precision = [HIGH, HIGH]
+func.func @dot_is_a_dot_general(%w: tensor<5x3xf32>, %x: tensor<3xf32>) -> tensor<5xf32> {
+  %r = stablehlo.dot %w, %x, precision = [HIGH, HIGH] : (tensor<5x3xf32>, tensor<3xf32>) -> tensor<5xf32>
+  return %r : tensor<5xf32>
+}

@@ -1,6 +1,7 @@
 """Thin products and filters in JAX programs: which get a kernel, what it reads, and what it gives."""
 
 import math
+import re
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,6 @@ import pytest
 from jax import lax
 
 import hloreduce
-from hloreduce.runtime.jax import rewriting
 
 pytestmark = pytest.mark.cpu
 
@@ -28,9 +28,8 @@ def depthwise(x, w, stride=1):
 
 def run(function, *arrays):
     """The result, how many kernels made it, and the bytes that XLA keeps for temporaries."""
-    with rewriting.explaining() as remarks:
-        compiled = hloreduce.jit(lambda *xs: function(*xs)).lower(*arrays).compile()
-    kernels = sum("remark: kernel" in line for line in remarks)
+    compiled = hloreduce.jit(function).lower(*arrays).compile()
+    kernels = len(re.findall(r'custom_call_target="hloreduce_(?!idle)', compiled.as_text()))
     return compiled(*arrays), kernels, compiled.memory_analysis().temp_size_in_bytes
 
 
