@@ -109,6 +109,8 @@ def _remainder(left: Array, right: Array) -> Any:
 
 
 def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind == "f":  # NumPy takes a root for a repeated exponent of 0.5, which is wrong for -0 and -inf
+        return np.power(np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), np.abs(base), base), exponent)
     if base.dtype.kind != "i":
         return np.power(base, exponent)
     reciprocal = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
