@@ -3,7 +3,7 @@
 
 // RUN: %{run} %s --pass-pipeline=xla --against=%s | FileCheck %s --check-prefix=SAME
 // SAME: inputs: normal with a NaN, seed 0
-// SAME: [SUCCESS] {{.*}}against.mlir agree
+// SAME: [SUCCESS] {{.*}}against.mlir after the passes and {{.*}}against.mlir agree
 
 // RUN: hloreduce-opt %s %{plugin} --scale=percent=3 -o %t.mlir
 // RUN: not %{run} %s --against=%t.mlir 2>&1 | FileCheck %s

@@ -40,7 +40,9 @@ class Comparison:
         self, sides: Sequence[tuple[Program, str]], read_inputs: Callable[[Sequence[TensorType]], Sequence[Array]]
     ) -> None:
         """Compare a function on two back ends, or two functions on one. Raises a diagnostic where they part."""
-        names = [program.file for program, _ in sides] if sides[1:] else self._judge.names
+        names = [program.file for program, _ in sides] if sides[1:] else list(self._judge.names)
+        if sides[1:] and self._options.pass_pipeline:  # or a file held against itself would have one name for both
+            names[0] += " after the passes"
         signatures = [program.executable(name, "reference").argument_types for program, name in sides]
         types = min(signatures, key=lambda types: sum(not type_.is_static for type_ in types))
         given, error = read_inputs(types), None
