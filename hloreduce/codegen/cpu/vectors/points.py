@@ -18,7 +18,7 @@ from hloreduce.codegen.sizes import divides, known, least
 from hloreduce.ir.nodes import Region
 from hloreduce.ir.views import LOAD, View
 
-_STREAMED_BYTES = 16 << 20  # with its input, such a result would not stay in the cache for its next user
+_STREAMED_BYTES = 11 << 20  # with its input, such a result would not stay in the cache for its next user
 _L1_BYTES = 32 << 10
 _LINES_AHEAD = 32
 _MOST_VECTORS = 4
