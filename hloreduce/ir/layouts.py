@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from hloreduce.ir.nodes import Op
+from hloreduce.ir.ops import is_static
 from hloreduce.ir.views import View
 
 
 def is_layout(op: Op) -> bool:
-    return op.name in LAYOUT_OPS and all(value.tensor.is_static for value in op.operands + op.results)
+    return op.name in LAYOUT_OPS and is_static(op)
 
 
 def layout_of(op: Op) -> View | None:
@@ -30,6 +31,15 @@ def layout_of(op: Op) -> View | None:
         )
     moving = {axis: strides[i] for i, axis in enumerate(op.attributes["broadcast_dimensions"]) if source[i] > 1}
     return View(0, tuple(moving.get(axis, 0) for axis in range(len(shape))))
+
+
+def keeps_places(op: Op) -> bool:
+    """Whether `op` is a layout whose result has all the elements of its operand, in the same order."""
+    view = layout_of(op)
+    if view is None or [x.tensor.size for x in op.operands] != [op.result.tensor.size]:
+        return False
+    steps = zip(op.result.shape, view.strides, View.row_major(op.result.shape).strides, strict=True)
+    return all(size == 1 or given == plain for size, given, plain in steps)
 
 
 LAYOUT_OPS = frozenset(f"stablehlo.{name}" for name in ("iota", "reshape", "transpose", "slice", "broadcast_in_dim"))

@@ -240,6 +240,11 @@ MOVERS = frozenset(
 )
 
 
+def is_static(op: Op) -> bool:
+    """Whether all operands and results are tensors of static shape."""
+    return all(isinstance(value.type, TensorType) and value.type.is_static for value in op.operands + op.results)
+
+
 def is_elementwise(op: Op) -> bool:
     """Whether each element of the result depends on the operands' elements at that place alone."""
     if op.name == "stablehlo.bitcast_convert":

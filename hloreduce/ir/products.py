@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 from hloreduce.ir.nodes import Op
+from hloreduce.ir.ops import is_static
 from hloreduce.ir.sweeps import Slide
 
 PRODUCT, CONVOLUTION = "stablehlo.dot_general", "stablehlo.convolution"
@@ -28,7 +29,7 @@ class Product:
 
     @staticmethod
     def of(op: Op) -> Product | None:
-        if op.name != PRODUCT or not all(x.tensor.is_static for x in op.operands + op.results):
+        if op.name != PRODUCT or not is_static(op):
             return None
         numbers = op.attributes["dot_dimension_numbers"]
         batching = numbers.lhs_batching_dimensions, numbers.rhs_batching_dimensions

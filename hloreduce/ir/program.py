@@ -12,13 +12,14 @@ from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Region
-from hloreduce.ir.ops import KernelCode, is_elementwise, kernel_code
-from hloreduce.ir.types import I1, I32, Kind, TensorType, Type, scalar
+from hloreduce.ir.ops import KernelCode, is_elementwise, is_static, kernel_code
+from hloreduce.ir.types import I1, I32, Kind, Type, scalar
 from hloreduce.ir.verifier_reductions import verify_signature
 
 PROGRAM = "hloreduce.program"
 CONCATENATE, REVERSE = "stablehlo.concatenate", "stablehlo.reverse"
 WHILE, BRANCHES = "stablehlo.while", ("stablehlo.if", "stablehlo.case")
+CONTROL_FLOW = WHILE, *BRANCHES
 FMA = "stablehlo.fma"
 
 _HELD = frozenset({*FORMS, *LAYOUT_OPS, CONCATENATE}) | {
@@ -26,7 +27,7 @@ _HELD = frozenset({*FORMS, *LAYOUT_OPS, CONCATENATE}) | {
 }
 
 #: No walk runs these, so a program holds them only as code that is unrolled over small tensors.
-UNROLLED = frozenset({WHILE, *BRANCHES, FMA}) | {
+UNROLLED = frozenset({*CONTROL_FLOW, FMA}) | {
     f"stablehlo.{name}"
     for name in ("pad", "dynamic_slice", "dynamic_update_slice", "gather", "scatter", "dot_general", "reduce")
 }
@@ -38,7 +39,7 @@ def fits_program(op: Op) -> bool:
         return is_loop_program(op)
     if op.name in UNROLLED:
         return unfit_op(Region((), (op,), ())) is None
-    return _is_static(op) and (op.name in _HELD or is_elementwise(op) or _is_reverse(op))
+    return is_static(op) and (op.name in _HELD or is_elementwise(op) or _is_reverse(op))
 
 
 def is_loop_program(op: Op) -> bool:
@@ -50,7 +51,7 @@ def is_loop_program(op: Op) -> bool:
 def unfit_op(region: Region, *, on_scalars: bool = False) -> Op | None:
     """The first op that a loop of a program cannot hold. The body of a reduction is elementwise, `on_scalars`."""
     for op in region.ops:
-        if not _is_static(op) or (on_scalars and any(value.shape for value in op.operands + op.results)):
+        if not is_static(op) or (on_scalars and any(value.shape for value in op.operands + op.results)):
             return op
         if is_elementwise(op) and kernel_code(op) is not KernelCode.NONE:
             continue
@@ -59,7 +60,7 @@ def unfit_op(region: Region, *, on_scalars: bool = False) -> Op | None:
         if not _is_well_typed(op):
             return op
         for inner in op.regions:
-            if found := unfit_op(inner, on_scalars=op.name not in (WHILE, *BRANCHES)):
+            if found := unfit_op(inner, on_scalars=op.name not in CONTROL_FLOW):
                 return found
     return None
 
@@ -92,14 +93,10 @@ def _is_reverse(op: Op) -> bool:
     return isinstance(axes, tuple) and len(set(axes) & set(range(op.result.tensor.rank))) == len(axes)
 
 
-def _is_static(op: Op) -> bool:
-    return all(isinstance(value.type, TensorType) and value.type.is_static for value in op.operands + op.results)
-
-
 def verify_program(op: Op) -> None:
     if len(op.regions) != 1:
         raise Error(f"'{PROGRAM}' needs 1 region, but has {len(op.regions)}", op.location)
-    if not _is_static(op):
+    if not is_static(op):
         given = f"{listed(op.operands)} -> {listed(op.results)}"
         raise Error(f"a program takes and returns tensors of static shape, not {given}", op.location)
     (body,) = op.regions

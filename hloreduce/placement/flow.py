@@ -9,11 +9,12 @@ from hloreduce.ir.attributes import symbols_in
 from hloreduce.ir.forms import FORMS
 from hloreduce.ir.nodes import Module, Op, Region, Value
 from hloreduce.ir.ops import may_differ
+from hloreduce.ir.program import CONTROL_FLOW
 from hloreduce.ir.symbols import target_of
 from hloreduce.ir.tensors import scalar_constant
 
 #: Ops whose regions take the operands and give the results.
-_NESTING = ("stablehlo.while", "stablehlo.if", "stablehlo.case", "sdy.manual_computation", "sdy.named_computation")
+_NESTING = (*CONTROL_FLOW, "sdy.manual_computation", "sdy.named_computation")
 _CALLS = ("func.call", "stablehlo.composite")
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.ops import is_static
 from hloreduce.ir.reduction import Order, Reduction, Stage
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.tensors import LEFT_TO_XLA
@@ -31,7 +32,7 @@ def _rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
         return None
     value, whole = int(op.results[1].element.kind is Kind.FLOAT), op.operands[0].tensor
     axes, source = tuple(sorted(op.attributes["dimensions"])), op.operands[1 - value]
-    if not all(each.tensor.is_static for each in op.operands + op.results) or not whole.size:
+    if not is_static(op) or not whole.size:
         return None
     index = rising_index(rewriter, source, View.row_major(whole.shape), whole.shape, axes)
     place = View.row_major(whole.shape, axes)

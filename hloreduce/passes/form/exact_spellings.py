@@ -13,7 +13,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.diagnostics import Error
 from hloreduce.ir.indexing import POOLING, SCATTER, Indexing
 from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.ops import rounds
+from hloreduce.ir.ops import is_static, rounds
 from hloreduce.ir.records import ScatterDimensionNumbers
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite
 from hloreduce.ir.sweeps import LONGEST_FOLD, Slide, window_size
@@ -39,8 +39,7 @@ def respell_sums(module: Module) -> Module:
     rules = _RULES | dict.fromkeys(_COLLECTIVES, functools.partial(_collective, meshes))
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        is_static = op.name in rules and all(value.tensor.is_static for value in op.operands + op.results)
-        return rules[op.name](builder, op) if is_static and _adds_floats(op) else None
+        return rules[op.name](builder, op) if op.name in rules and is_static(op) and _adds_floats(op) else None
 
     return rewrite(module, rule) if any(op.name in rules for op in module.walk()) else module
 

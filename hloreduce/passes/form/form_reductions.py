@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from hloreduce import library
 from hloreduce.ir.diagnostics import Error, warn
 from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.ops import SHORT_WINDOW, rounds
+from hloreduce.ir.ops import SHORT_WINDOW, is_static, rounds
 from hloreduce.ir.rewrite import Rewriter, rewrite, use_counts
 from hloreduce.ir.tensors import LEFT_TO_XLA, barrier, vectorize
 from hloreduce.ir.views import View
@@ -30,7 +30,7 @@ def expand_named(module: Module) -> Module:
     def rule(op: Op, rewriter: Rewriter) -> Sequence[Value] | None:
         if op.name != "hloreduce.reduce":
             return None
-        if not all(value.tensor.is_static for value in (*op.operands, *op.results)):
+        if not is_static(op):
             raise Error("a named reduction needs static shapes to be expanded; run the file to give them", op.location)
         return library.expand(rewriter, op)
 
@@ -54,7 +54,7 @@ def form_reductions(module: Module, *, exact: bool = False, only: Collection[Val
         # StableHLO's own tests hold a short window to a left fold in the body's types, as XLA runs it.
         as_written = window is not None and window.size <= SHORT_WINDOW and may_round and not exact
         reducer = Reducer.of(op, rewriter, as_written=as_written)
-        if reducer is None or not all(value.tensor.is_static for value in (*op.operands, *op.results)):
+        if reducer is None or not is_static(op):
             cause = "a dynamic shape" if reducer else "a body that captures a whole tensor"
             warn(f"this reduction has {cause}; it is left as it is, without hloreduce's guarantees", op.location)
             return None

@@ -10,14 +10,13 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import GATHER, Indexing
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Op, Region, Value
+from hloreduce.ir.program import REVERSE
 from hloreduce.ir.rewrite import Rewriter, direct_users
 from hloreduce.ir.types import I32, I64, UI64, Kind, TensorType
 from hloreduce.ir.views import View, compose
 from hloreduce.passes.form.segments import index_components
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.prepare.canonicalize import has_effect
-
-REVERSE = "stablehlo.reverse"
 
 
 @dataclass(frozen=True)

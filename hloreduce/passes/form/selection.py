@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.program import REVERSE
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite, rewrite_region
 from hloreduce.ir.selection import Selection
 from hloreduce.ir.sort import Sort
@@ -17,7 +18,7 @@ from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
 from hloreduce.library.sorting import directed_key
 from hloreduce.passes.form.comparators import keys_of
-from hloreduce.passes.form.reads import REVERSE, Read, Reads
+from hloreduce.passes.form.reads import Read, Reads
 from hloreduce.passes.prepare.canonicalize import canonicalize
 
 SORT, TOP_K = "stablehlo.sort", "chlo.top_k"

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.nodes import Module, Op, Value
+from hloreduce.ir.program import REVERSE
 from hloreduce.ir.rewrite import Rewriter, prune, rewrite
 from hloreduce.ir.sort import Sort
 from hloreduce.ir.views import View
 from hloreduce.passes.form.comparators import keys_of
-from hloreduce.passes.form.reads import REVERSE
 from hloreduce.passes.form.selection import SORT, suits_selection
 from hloreduce.passes.prepare.canonicalize import canonicalize
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hloreduce import reference
+from hloreduce.ir.ops import is_static
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
 from hloreduce.ir.layouts import is_layout
@@ -90,7 +91,7 @@ def _is_csr_product(op: Op) -> bool:
 
 def _csr_product(op: Op, b: Rewriter) -> Sequence[Value] | None:
     """An entry's row is the number of rows that start at or before it, less one. That drops the padding at the end."""
-    if len(op.operands) != 4 or len(op.results) != 1 or not all(x.tensor.is_static for x in op.operands + op.results):
+    if len(op.operands) != 4 or len(op.results) != 1 or not is_static(op):
         return None
     (values, starts, columns, dense), result = op.operands, op.result
     entries, row = values.tensor.size, dense.shape[1:]

@@ -14,11 +14,11 @@ from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise, may_differ
 from hloreduce.ir.padding import PADDED_LOAD
+from hloreduce.ir.program import CONTROL_FLOW
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.passes.prepare.canonicalize import has_effect
 
-_NESTING = "stablehlo.while", "stablehlo.if", "stablehlo.case"
 _COPIES = LOAD, LOOKUP, PADDED_LOAD, GATHER, "stablehlo.pad", "stablehlo.optimization_barrier"
 
 
@@ -73,7 +73,7 @@ class _Numbering:
                     op.operands, op.regions[0].arguments, body.arguments, body.returns, strict=True
                 ):
                     self._numbers |= dict.fromkeys(names if returned is names[1] else (), self._of(operand))
-            for inner in op.regions if op.name in _NESTING else ():
+            for inner in op.regions if op.name in CONTROL_FLOW else ():
                 yield from self.visit_nested(inner)
 
     def _region(self, region: Region, arguments: Sequence[int], found: set[int]) -> list[int]:

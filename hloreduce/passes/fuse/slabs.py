@@ -11,7 +11,7 @@ from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.indexing import GATHER, LOOKUP, Indexing
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Value
-from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.ops import is_elementwise, is_static
 from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
@@ -53,12 +53,12 @@ def is_pointwise(op: Op) -> bool:
 
 def has_slabs(op: Op) -> bool:
     """Whether `Slabs` knows ops of this kind."""
-    values = op.operands + op.results
-    if len(op.results) != 1 or not all(isinstance(each.type, TensorType) and each.type.is_static for each in values):
+    if len(op.results) != 1 or not is_static(op):
         return False
     if op.name == REDUCTION:
         return not (reduction := Reduction.of(op)).sweep and not reduction.is_contraction and suits_kernel(reduction)
     is_known = op.name in LAYOUT_OPS or op.name in _MOVES or op.name in (GATHER, PRODUCT) or is_pointwise(op)
+    values = op.operands + op.results
     return is_known and all(each.element.kind is not Kind.QUANTIZED and each.tensor.size for each in values)
 
 

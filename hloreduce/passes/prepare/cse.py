@@ -7,11 +7,9 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from hloreduce.ir.nodes import Module, Op, Region, Value
+from hloreduce.ir.program import CONTROL_FLOW
 from hloreduce.ir.rewrite import map_bodies, prune
 from hloreduce.passes.prepare.canonicalize import has_effect
-
-#: The ops whose regions may gain captures. XLA allows none in the body of a reduction, a sort or a scatter.
-_OPEN = "stablehlo.while", "stablehlo.if", "stablehlo.case"
 
 
 def cse(module: Module) -> Module:
@@ -21,7 +19,8 @@ def cse(module: Module) -> Module:
 def _shared(region: Region, known: ChainMap[Hashable, Op], replaced: dict[Value, Value]) -> Region:
     ops = []
     for op in region.ops:
-        outer = known if op.name in _OPEN else ChainMap()
+        # XLA allows no captures in the body of a reduction, a sort or a scatter.
+        outer = known if op.name in CONTROL_FLOW else ChainMap()
         regions = tuple(_shared(inner, outer.new_child(), replaced) for inner in op.regions)
         first = op = replace(op, operands=tuple(map(replaced.get, op.operands, op.operands)), regions=regions)
         if not has_effect(op) and op.name != "stablehlo.optimization_barrier":

@@ -15,9 +15,9 @@ import numpy as np
 from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import MOVERS, rounds
+from hloreduce.ir.ops import MOVERS, is_static, rounds
 from hloreduce.ir.program import FMA
-from hloreduce.ir.types import Kind, TensorType
+from hloreduce.ir.types import Kind
 from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.fuse.slabs import is_pointwise
 from hloreduce.placement.bits import picks
@@ -41,7 +41,7 @@ _ORDERING = "stablehlo.sort", "chlo.top_k", "stablehlo.select_and_scatter"
 
 
 def picked_functions(module: Module, target: Target) -> Iterator[tuple[Op, Reason]]:
-    ops = [op for region in tensor_regions(module) for op in region.ops if _is_static(op)]
+    ops = [op for region in tensor_regions(module) for op in region.ops if is_static(op)]
     functions = [op for op in ops if op.name in FUNCTIONS and is_fusable(op) and rounds(op)]
     if not functions:
         return
@@ -115,7 +115,3 @@ def _is_infinite(value: Value, producers: Mapping[Value, Op]) -> bool:
         value = op.operands[0]
     is_constant = op is not None and op.name == "stablehlo.constant" and value.element.kind is Kind.FLOAT
     return op is not None and is_constant and bool(np.isinf(op.attributes["value"].elements).all())
-
-
-def _is_static(op: Op) -> bool:
-    return all(isinstance(value.type, TensorType) and value.type.is_static for value in (*op.operands, *op.results))

@@ -18,7 +18,7 @@ from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT
-from hloreduce.ir.program import BRANCHES, CONCATENATE, FMA, REVERSE, WHILE, changing
+from hloreduce.ir.program import BRANCHES, CONCATENATE, CONTROL_FLOW, FMA, REVERSE, WHILE, changing
 from hloreduce.ir.types import TensorType
 
 MOST_CARRIED = 2048  # elements of a tensor that goes from turn to turn as vectors
@@ -165,7 +165,7 @@ class Emitter:
         for op in body.walk():
             if carry in op.operands[:1] and not all(self._is_fixed(op.operands[i]) for i in moves.indices_of(op)):
                 return True
-            if op.name in (WHILE, *BRANCHES) and size > _MOST_HANDED_ON and carry in op.uses():
+            if op.name in CONTROL_FLOW and size > _MOST_HANDED_ON and carry in op.uses():
                 return True
         return size > MOST_CARRIED
 

@@ -13,7 +13,7 @@ from hloreduce.codegen.cpu.loops.arithmetic import Apply
 from hloreduce.codegen.cpu.loops.tensors import Small, Stored, Tensor, Tensors, Unfit, bounded
 from hloreduce.codegen.llvm.code import Index, Var
 from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
-from hloreduce.ir.layouts import layout_of
+from hloreduce.ir.layouts import keeps_places, layout_of
 from hloreduce.ir.nodes import Op
 from hloreduce.ir.ops import rounds
 from hloreduce.ir.types import Array, Kind
@@ -38,10 +38,7 @@ def layout(tensors: Tensors, op: Op, operands: Sequence[Tensor]) -> Tensor:
         return tensors.constant(_positions(view, type_.shape), type_.element)
     (x,) = operands
     if isinstance(x, Stored):
-        steps = zip(type_.shape, view.strides, View.row_major(type_.shape).strides, strict=True)
-        if type_.size == x.type.size and all(size == 1 or given == plain for size, given, plain in steps):
-            return x._replace(type=type_)
-        return tensors.read(x, 0, _positions(view, type_.shape))
+        return x._replace(type=type_) if keeps_places(op) else tensors.read(x, 0, _positions(view, type_.shape))
     if op.name == "stablehlo.broadcast_in_dim":
         axes = op.attributes["broadcast_dimensions"]
         new = tuple(axis for axis in range(type_.rank) if axis not in axes)

@@ -14,7 +14,7 @@ from hloreduce.codegen.sizes import known
 from hloreduce.ir.builder import Builder, build_region
 from hloreduce.ir.forms import FORMS, Form, form_of
 from hloreduce.ir.indexing import LOOKUP
-from hloreduce.ir.layouts import layout_of
+from hloreduce.ir.layouts import keeps_places, layout_of
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.program import CONCATENATE, PROGRAM, REVERSE, UNROLLED
@@ -70,11 +70,7 @@ def is_renaming(op: Op) -> bool:
     """Whether the results of `op` are the memory of its operands."""
     if op.name == "stablehlo.bitcast_convert":
         return min(op.operands[0].element.bits, op.result.element.bits) >= 8
-    if op.name in ("stablehlo.broadcast_in_dim", "stablehlo.transpose", "stablehlo.slice") and (view := layout_of(op)):
-        moves = zip(op.result.shape, view.strides, View.row_major(op.result.shape).strides, strict=True)
-        is_whole = op.operands[0].tensor.size == op.result.tensor.size
-        return is_whole and all(size == 1 or given == plain for size, given, plain in moves)
-    return op.name in ("stablehlo.reshape", "stablehlo.optimization_barrier")
+    return op.name in ("stablehlo.reshape", "stablehlo.optimization_barrier") or keeps_places(op)
 
 
 def as_forms(body: Region) -> Region:
