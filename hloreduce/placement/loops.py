@@ -39,22 +39,25 @@ def set_aside(module: Module, target: Target) -> tuple[Module, dict[str, Region]
     agreeing = {*picked, *(returned_functions(loops, module) if target.jax_program else ())}
     # Placement is the same on every machine, so it judges the code for one width.
     traits = CpuKernels(target.cpu).target.traits._replace(vector_bytes=64)
-    taken: dict[Value, tuple[Region, list[int]]] = {}
+    taken: dict[Value, tuple[Region, list[Value]]] = {}
     for loop in loops if target.alone else free_of_xla(loops, module, agreeing):
-        body, uses = _closed(loop, producers)
+        body, given = _closed(loop, producers)
         code = unroll(body, traits)
         if not isinstance(code, str) and (target.alone or pays(loop, code)):
-            taken[loop.results[0]] = body, uses
+            taken[loop.results[0]] = body, given
     programs: dict[str, Region] = {}
+    replaced: dict[Value, Value] = {}  # the results of earlier loops, which a later one may be given
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
         if op.name != WHILE or not op.results or op.results[0] not in taken:
             return None
-        (body, uses), name, given = taken[op.results[0]], f"{_STAND_IN}{len(programs)}", op.uses()
+        (body, given), name = taken[op.results[0]], f"{_STAND_IN}{len(programs)}"
         programs[name], types = body, [value.type for value in body.returns]
-        results = builder.op("stablehlo.custom_call", [given[use] for use in uses], types, {"call_target_name": name})
+        operands = [replaced.get(value, value) for value in given]
+        results = builder.op("stablehlo.custom_call", operands, types, {"call_target_name": name})
         changed = dict(zip(changing(op), results, strict=True))
-        return [changed.get(place, value) for place, value in enumerate(op.operands)]
+        replaced.update((value, changed.get(place, op.operands[place])) for place, value in enumerate(op.results))
+        return [replaced[value] for value in op.results]
 
     # A loop may pick from a function that is computed before it, which the rules can no longer see.
     return (rewrite(marks.as_they_are(module, picked), rule), programs) if taken else (module, {})
@@ -77,29 +80,28 @@ def _outermost(region: Region) -> Iterator[Op]:
             yield from itertools.chain.from_iterable(map(_outermost, op.regions))
 
 
-def _closed(loop: Op, producers: Mapping[Value, Op]) -> tuple[Region, list[int]]:
-    """A program that returns what the loop changes, and for each of its arguments a position in `loop.uses()`.
+def _closed(loop: Op, producers: Mapping[Value, Op]) -> tuple[Region, list[Value]]:
+    """A program that returns what the loop changes, and the value to give for each of its arguments.
 
     It makes its own constants. Each carry has an argument to itself, so that it may be updated in place.
     """
-    builder, inside = Builder(loop.location), dict[Value, Value]()
-    arguments: dict[int, Value] = {}
+    builder = Builder(loop.location)
+    arguments: dict[Value, Value] = {}
 
-    def enter(use: int, value: Value) -> Value:
+    def enter(value: Value) -> Value:
         chain = [value]
         while (op := producers.get(chain[-1])) and op.name in _SPLAT_OPS and op.operands:
             chain.append(op.operands[0])
         data = op.attributes["value"] if op and op.name == "stablehlo.constant" else None
         if data is None or not (data.is_splat or value.tensor.size + data.type.size <= _MOST_CONSTANTS):
-            return arguments.setdefault(use, Value(value.type))
+            arguments[argument := Value(value.type)] = value
+            return argument
         made: dict[Value, Value] = {}
         for each in reversed(chain):
             builder.clone(producers[each], made)
         return made[value]
 
-    operands = tuple(itertools.starmap(enter, enumerate(loop.operands)))
-    for use, value in list(enumerate(loop.uses()))[len(operands) :]:
-        if value not in inside:
-            inside[value] = enter(use, value)
+    operands = tuple(map(enter, loop.operands))
+    inside = {value: enter(value) for value in dict.fromkeys(loop.uses()[len(operands) :])}
     results = builder.clone(replace(loop, operands=operands), inside)
-    return builder.region(arguments.values(), (results[place] for place in changing(loop))), list(arguments)
+    return builder.region(arguments, (results[place] for place in changing(loop))), list(arguments.values())

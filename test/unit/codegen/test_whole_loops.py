@@ -150,6 +150,37 @@ def test_an_argument_that_is_carried_is_not_overwritten():
     assert sums[-1, 0] == 199 and x[-1, 0] == 1
 
 
+def test_a_loop_may_capture_one_tensor_under_two_names():
+    """The first loop only hands `%w` on, so its last result is `%w` again."""
+    row = "tensor<64xf32>"
+
+    def loop(name, operands, body):
+        return f"""
+          %{name}:3 = stablehlo.while(%i = %zero, %a = {operands[0]}, %b = {operands[1]}) : tensor<i32>, {row}, {row}
+          cond {{
+            %more = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+          }} do {{
+            {body}
+            %next = stablehlo.add %i, %one : tensor<i32>
+            stablehlo.return %next, %new, %b : tensor<i32>, {row}, {row}
+          }}"""
+
+    second = f"""%p = stablehlo.add %first#2, %w : {row}
+                 %q = stablehlo.multiply %p, %x : {row}
+                 %new = stablehlo.add %a, %q : {row}"""
+    module = hloreduce.parse(f"""
+        func.func @main(%x: {row}, %w: {row}, %n: tensor<i32>) -> {row} {{
+          %zero = stablehlo.constant dense<0> : tensor<i32>
+          %one = stablehlo.constant dense<1> : tensor<i32>
+          {loop("first", ["%x", "%w"], f"%new = stablehlo.add %a, %b : {row}")}
+          {loop("second", ["%first#1", "%x"], second)}
+          return %second#1 : {row}
+        }}""")
+    x, w = np.round(normal(2, 64))
+    np.testing.assert_array_equal(hloreduce.compile(module)(x, w, np.int32(20)), x + 20 * w + 40 * w * x)
+
+
 def test_an_object_says_why_it_cannot_hold_a_loop():
     with pytest.raises(hloreduce.Error, match=r"no code is generated for this stablehlo\.sort in a loop"):
         alone(for_each(lambda x: jnp.sort(x) + x.sum()), normal(3, 5))
