@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hloreduce import reference
-from hloreduce.ir.ops import is_static
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.indexing import GATHER, SCATTER, Indexing
 from hloreduce.ir.layouts import is_layout
 from hloreduce.ir.nodes import Module, Op, Value
-from hloreduce.ir.ops import is_elementwise
+from hloreduce.ir.ops import is_elementwise, is_static
 from hloreduce.ir.products import Product
 from hloreduce.ir.records import ScatterDimensionNumbers
 from hloreduce.ir.rewrite import Rewriter, rewrite
@@ -63,7 +62,8 @@ def _slice_of_gather(op: Op, b: Rewriter) -> Sequence[Value] | None:
     gather = Indexing.of(source) if source and source.name == GATHER else None
     if gather is None or (gather.indexed, gather.index_axes, gather.along) != ((1,), (1,), {0: 0}):
         return None
-    if op.result.shape != (gather.operand.shape[0], 1) or (columns := _known(b, gather.indices)) is None:
+    is_column = gather.operand.tensor.rank == 2 and op.result.shape == (gather.operand.shape[0], 1)
+    if not is_column or (columns := _known(b, gather.indices)) is None:
         return None
     column = min(max(int(columns.flat[op.attributes["start_indices"][1]]), 0), gather.operand.shape[1] - 1)
     return [slice_axis(b, gather.operand, 1, range(column, column + 1))]

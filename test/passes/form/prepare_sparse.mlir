@@ -38,3 +38,15 @@ func.func @negative_few_entries(%values: tensor<50xf32>, %starts: tensor<11xi32>
   %r = stablehlo.custom_call @cpu_csr_sparse_dense_ffi(%values, %starts, %columns, %x) : (tensor<50xf32>, tensor<11xi32>, tensor<50xi32>, tensor<7xf32>) -> tensor<10xf32>
   return %r : tensor<10xf32>
 }
+
+// CHECK-LABEL: @negative_not_a_matrix
+// CHECK:         %[[GATHERED:.*]] = "stablehlo.gather"
+// CHECK:         stablehlo.slice %[[GATHERED]]
+func.func @negative_not_a_matrix(%places: tensor<50x2x3xi32>) -> tensor<50x1xi32> {
+  %order = stablehlo.constant dense<[1, 0]> : tensor<2xi32>
+  %swapped = "stablehlo.gather"(%places, %order) {
+    dimension_numbers = #stablehlo.gather<offset_dims = [0], collapsed_slice_dims = [1, 2], start_index_map = [1], index_vector_dim = 1>,
+    slice_sizes = array<i64: 50, 1, 1>} : (tensor<50x2x3xi32>, tensor<2xi32>) -> tensor<50x2xi32>
+  %rows = stablehlo.slice %swapped [0:50, 0:1] : (tensor<50x2xi32>) -> tensor<50x1xi32>
+  return %rows : tensor<50x1xi32>
+}
