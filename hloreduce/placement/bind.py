@@ -41,6 +41,7 @@ def bind(
     """A module that XLA can run. A sharded target needs `split`, which appends a reduction for several devices."""
     by_result = {op.results[0]: decision for op, decision in decisions.items()}
     kernels, xla = CpuKernels(target.cpu), XlaOps(target.platform if target.is_gpu else None)
+    guards_flush = target.jax_program and target.platform == "cpu"  # a guard may compare bits, which XLA never flushes
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
         if op.name == PROGRAM and isinstance(whole := by_result.get(op.results[0]), Kernel):
@@ -48,7 +49,8 @@ def bind(
         if op.name not in FORMS:
             return None
         form, decision = form_of(op), by_result[op.results[0]]
-        form = replace(form, subnormals="flush") if isinstance(decision, Kernel) and decision.flushes else form
+        flushes = decision.flushes if isinstance(decision, Kernel) else guards_flush and not form.subnormals
+        form = replace(form, subnormals="flush") if flushes else form
         can_split = math.prod(form.sizes) > 1 and any(source.tensor.size > 1 for source in form.sources)
         if split and decision.sharded and can_split and isinstance(form, Reduction):
             return split(builder, encode(form))

@@ -45,7 +45,9 @@ def with_guards(module: Module, found: Mapping[Op, Reason]) -> Module:
             return _marked(op, builder, marks)
         if op.results[0] in staying:
             return None
-        start, results = len(builder.ops), lower_reduction(builder, Reduction.of(op), "cpu")
+        reduction = Reduction.of(op)
+        reduction = replace(reduction, subnormals=reduction.subnormals or "flush")  # as the plain form would
+        start, results = len(builder.ops), lower_reduction(builder, reduction, "cpu")
         mark = by_place.get(op.location, next(iter(marks.values())))
         for place, each in enumerate(builder.ops[start:], start):
             if each.name in (REDUCE, WINDOW):  # one remark is enough

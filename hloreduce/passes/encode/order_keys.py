@@ -24,13 +24,14 @@ class _Key:
     """Signed integers in the order of the floats of `element`, where every NaN wins.
 
     With `ties`, both zeros have one key and so have all NaNs, which an index needs and a value cannot afford. With
-    `flushes`, the subnormals have the key of the zeros too, as XLA's comparison takes them.
+    `flushes`, the subnormals are zeros, as XLA takes them. Flushing keeps the order, so without ties only the winner
+    needs it.
     """
 
     element: ElementType
     largest: bool
     ties: bool
-    flushes: bool = False
+    flushes: bool
 
     @property
     def _rotation(self) -> int:
@@ -49,8 +50,8 @@ class _Key:
 
     def encode(self, builder: Builder, value: Value) -> Value:
         bits = builder.bitcast(value, _key_type(self.element))
-        if self.flushes:
-            bits = builder.select(builder.compare("EQ", builder.apply("and", bits, self._infinity), 0), 0, bits)
+        if self.flushes and self.ties:
+            bits = builder.select(self._is_tiny(builder, bits), 0, bits)
         key = builder.apply("add", self._flip_negatives(builder, bits), self._rotation)
         if not self.ties:
             return key
@@ -58,8 +59,14 @@ class _Key:
         return builder.apply("minimum" if self.largest else "maximum", key, first_nan)
 
     def decode(self, builder: Builder, key: Value) -> Value:
-        ordered = builder.apply("subtract", key, self._rotation)
-        return builder.bitcast(self._flip_negatives(builder, ordered), self.element)
+        bits = self._flip_negatives(builder, builder.apply("subtract", key, self._rotation))
+        if self.flushes and not self.ties:
+            sign = builder.apply("and", bits, bits.element.bounds[0])
+            bits = builder.select(self._is_tiny(builder, bits), sign, bits)
+        return builder.bitcast(bits, self.element)
+
+    def _is_tiny(self, builder: Builder, bits: Value) -> Value:
+        return builder.compare("EQ", builder.apply("and", bits, self._infinity), 0)
 
     def _flip_negatives(self, builder: Builder, bits: Value) -> Value:
         """Sign and magnitude to two's complement order, and back."""
@@ -78,16 +85,16 @@ def order_key(part: Part, stage: Stage, form: IsForm) -> Encoding | None:
     element, *others = (value.element for value in part.combine.returns)
     if element not in KERNEL_TYPES or element.kind is not Kind.FLOAT:
         return None
+    flushes = form.subnormals == "flush" and element != F16  # XLA compares those as normal f32s
     for name, largest in (("maximum", True), ("minimum", False)):
         if stage.identity[position] != identity_of(name, element):
             continue
         if monoid_name(part.combine) == name:
-            return _Key(element, largest, False).encoding(simple_monoid(name, _key_type(element)))
+            return _Key(element, largest, False, flushes).encoding(simple_monoid(name, _key_type(element)))
         if len(others) == 1 and others[0].kind in Kind.INTEGER and _only_compared(stage.finish, position):
             model, keyed = (first_extremum(each, others[0], largest=largest) for each in (element, _key_type(element)))
             if part.combine.structure() == model.combine.structure():
                 identity = keyed.identity[0], stage.identity[part.positions[1]]
-                flushes = form.subnormals == "flush" and element != F16  # XLA compares those as normal f32s
                 return _Key(element, largest, True, flushes).encoding(Monoid(keyed.combine, identity))
     return None
 

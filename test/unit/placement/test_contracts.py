@@ -41,6 +41,35 @@ def test_a_subnormal_counts_as_it_does_for_xla(dtype):
     assert [float(each) for each in hloreduce.jit(facts)(x)] == [float(each) for each in jax.jit(facts)(x)]
 
 
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float64, jnp.bfloat16, jnp.float16])
+def test_a_subnormal_winner_is_what_xla_makes_of_it(dtype):
+    def winners(x, ids):
+        return {
+            "max": x.max(1),
+            "min": x.min(0),
+            "negative": (-x).min(1),
+            "cummax": lax.cummax(x, 1),
+            "pool": lax.reduce_window(x, -np.inf, lax.max, (2, 2), (2, 2), "VALID"),
+            "sliding": lax.reduce_window(-x, np.inf, lax.min, (1, 20), (1, 1), "SAME"),
+            "segments": jax.ops.segment_max(x, ids, 4),
+        }
+
+    with jax.enable_x64(dtype == jnp.float64):
+        x, ids = np.full((64, 48), float(jnp.finfo(dtype).tiny) / 4, dtype), np.arange(64) % 4
+        x[3, 5] = jnp.finfo(dtype).tiny
+        ours, theirs = (each(winners)(x, ids) for each in (hloreduce.jit, jax.jit))
+    if dtype == jnp.bfloat16:  # of all these, JAX 0.12 keeps only the subnormal of a bf16 scatter; 0.10.2 keeps none
+        theirs["segments"] = np.zeros((4, 48), dtype)
+        theirs["segments"][3, 5] = x[3, 5]
+    assert [name for name in ours if np.asarray(ours[name]).tobytes() != np.asarray(theirs[name]).tobytes()] == []
+
+
+def test_a_subnormal_winner_is_flushed_behind_a_guard_too():
+    x, rows = np.full((8, 5000), 1e-40, np.float32), hloreduce.jit(lambda x: x.max(1))
+    exported = jax.export.export(rows)(x)
+    assert not np.asarray(exported.call(x)).view("u4").any()
+
+
 def test_a_count_agrees_with_another_program():
     x = jnp.float32([0, 1e-40, 1])
     with hloreduce.enable():
