@@ -16,6 +16,7 @@ from hloreduce.ir.tensors import LEFT_TO_XLA
 from hloreduce.ir.types import ELEMENT_TYPES, F32, F64, I32, I64, KERNEL_TYPES, ElementType, Kind, TensorType, scalar
 from hloreduce.ir.verifier_walks import MOST_PLACES
 from hloreduce.ir.views import View
+from hloreduce.library.combiners import simple_monoid
 from hloreduce.library.exact.complex import ComplexSum
 from hloreduce.library.exact.fixed import FixedPointSum
 from hloreduce.library.exact.formats import FORMATS
@@ -26,6 +27,7 @@ from hloreduce.passes.laws.analysis import monoid_name
 LONGEST_RUN = 256
 
 _MANY_TIMES = 16  # a kernel sorts an update in about the time that XLA fills and reads so many states
+_MANY_COMPLEX = 1 << 16  # XLA's wide copy of fewer complex updates is under 1 MB
 _SHORT_SUM = 64  # so many terms lose as little in f32 as one block of a reduction does
 
 
@@ -44,18 +46,32 @@ def form_segments(module: Module, *, exact: bool = False) -> Module:
 
     if not any(op.name == SCATTER for op in module.walk()):
         return module
-    return rewrite(module if exact else rewrite(module, _split_windows), rule)
+    return rewrite(module if exact else rewrite(rewrite(module, _in_halves), _split_windows), rule)
+
+
+def _in_halves(op: Op, b: Rewriter) -> Sequence[Value] | None:
+    """A long sum of complex numbers, as those of the real and of the imaginary parts, for which there are kernels."""
+    scatter = as_segments(op)
+    if scatter is None or not scatter.has_form or op.result.element.kind is not Kind.COMPLEX:
+        return None
+    if monoid_name(op.regions[0]) != "add" or LEFT_TO_XLA in op.attributes:
+        return None
+    operand, indices, updates = op.operands
+    if updates.tensor.size < _MANY_COMPLEX or scatter.is_few or not needs_wide_state(op, scatter.indexing):
+        return None
+    halves: list[Value] = []
+    for name in ("real", "imag"):
+        start, terms = b.apply(name, operand), b.apply(name, updates)
+        body = simple_monoid("add", start.element).combine
+        halves += b.op(SCATTER, [start, indices, terms], [start.type], op.attributes, [body])
+    return [b.apply("complex", *halves)]
 
 
 def _split_windows(op: Op, b: Rewriter) -> Sequence[Value] | None:
-    """For a few windows XLA would need a wide copy of the whole operand. A kernel takes them element by element."""
     scatter = as_segments(op)
-    if scatter is None or scatter.has_form or op.result.element not in KERNEL_TYPES:
+    if scatter is None or op.result.element not in KERNEL_TYPES or not scatter.has_few_windows:
         return None
-    is_few = _MANY_TIMES * scatter.indexing.slices.tensor.size <= op.result.tensor.size <= MOST_PLACES
-    if not is_few or not needs_wide_state(op, scatter.indexing):
-        return None
-    return by_elements(b, op, scatter.indexing)
+    return by_elements(b, op, scatter.indexing) if needs_wide_state(op, scatter.indexing) else None
 
 
 def by_elements(b: Rewriter, op: Op, indexing: Indexing) -> Sequence[Value]:
@@ -130,6 +146,16 @@ class Scatter:
     def has_form(self) -> bool:
         """Whether its updates are single elements or whole rows, and 32 bits can count them and the segments."""
         return self.indexing.takes_whole_rows and self.batch * max(self.updates, self.count) <= MOST_PLACES
+
+    @property
+    def is_few(self) -> bool:
+        """Whether the updates can touch only a small part of the operand."""
+        return _MANY_TIMES * self.indexing.slices.tensor.size <= self.indexing.operand.tensor.size
+
+    @property
+    def has_few_windows(self) -> bool:
+        """Whether to take it element by element. A wide state for its windows would be a copy of the whole operand."""
+        return not self.has_form and self.is_few and self.indexing.operand.tensor.size <= MOST_PLACES
 
     def segments(self, builder: Rewriter, name: str, exact: bool) -> Segments:
         indexing, (batch, updates, row) = self.indexing, self.groups

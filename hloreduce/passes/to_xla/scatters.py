@@ -17,7 +17,7 @@ from hloreduce.ir.types import F32, Kind
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import simple_monoid
 from hloreduce.passes.form.scatters import pooling_with
-from hloreduce.passes.form.segments import Scatter, needs_wide_state, scatter_stage
+from hloreduce.passes.form.segments import Scatter, by_elements, needs_wide_state, scatter_stage
 from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.passes.to_xla.walks import is_sparse, lower_segments, scatter_states
 
@@ -31,6 +31,9 @@ def keep_promises(op: Op, b: Rewriter) -> Sequence[Value] | None:
     if indexing is None or name is None or not needs_wide_state(op, indexing):
         return None
     scatter, (operand, indices, updates) = Scatter(indexing), op.operands
+    if scatter.has_few_windows and is_sparse(1, updates.tensor.size, operand.tensor.size, 1):
+        by_elements(b, op, indexing)
+        return keep_promises(b.ops.pop(), b)
     if scatter.has_form and is_sparse(scatter.batch, scatter.updates, scatter.count, scatter.width):
         return lower_segments(b, scatter.segments(b, name, exact=False))
     load = build_region((), lambda inner: [View.row_major(updates.shape).load(inner, updates)])

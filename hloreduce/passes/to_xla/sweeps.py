@@ -94,11 +94,13 @@ class Blocks:
         before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
         count = -(-size // self.run)
         if count == 1:
-            local = self._fold(points, axis)
+            local = self._normalized(self._fold(points, axis))
             return [local if is_first else self._pad(local, axis, 1, -1)]
         padded, blocks = self._pad(points, axis, 0, -size % self.run), (*before, count, self.run, *after)
-        local = self._fold([b.reshape(x, blocks) for x in padded], axis + 1)
-        last = [slice_axis(b, x, axis + 1, range(self.run - 1, self.run)) for x in local]
+        folds = self._fold([b.reshape(x, blocks) for x in padded], axis + 1)
+        # Each use is normalized by itself, or XLA would store the folds a second time.
+        last = self._normalized([slice_axis(b, x, axis + 1, range(self.run - 1, self.run)) for x in folds])
+        local = self._normalized(folds)
         others = [each for each in range(len(blocks)) if each != axis + 1]
         terms = [local if is_first else self._pad(local, axis + 1, 1, -1)]
         for upper in self._terms([b.reshape(x, (*before, count, *after)) for x in last], is_first=False):
@@ -115,7 +117,7 @@ class Blocks:
         for x, monoid in zip(self._normalized(state), self.plain, strict=True):
             operands, body = [x, b.literal(*monoid.identity)], copy_region(monoid.combine)
             folds += b.op("stablehlo.reduce_window", operands, [x.type], attributes, [body])
-        return self._normalized(folds)
+        return folds
 
     def _normalized(self, state: Sequence[Value]) -> Sequence[Value]:
         return normalized(self.b, self.whole, state) if len(state) > 1 else state

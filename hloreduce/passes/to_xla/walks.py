@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from hloreduce.ir.attributes import Attribute
@@ -28,7 +29,8 @@ _ROWS = ScatterDimensionNumbers(
     index_vector_dim=2,
 )
 _BY_ROWS = {"scatter_dimension_numbers": _ROWS}
-_SMALL_TABLE = 1 << 12
+_SMALL_TABLE, _LARGE_TABLE = 1 << 12, 1 << 18
+_THINLY_FILLED = 32  # with so many places for each update, filling a large table costs more than a second lookup
 
 
 def is_sparse(batch: int, updates: int, count: int, width: int) -> bool:
@@ -79,15 +81,21 @@ def scatter_states(
 def _firsts(b: Builder, indices: Value, numbers: Value, count: int) -> Value:
     """For each update, the number of the first one with its index. That of an update which is dropped holds no row."""
     (batch, updates), least = indices.shape, simple_monoid("minimum", I32)
-    if updates * updates <= count:  # comparing all pairs is then quicker than filling a table
+    if updates * updates <= min(count, _LARGE_TABLE):  # comparing all pairs is then quicker than filling a table
         pairs = batch, updates, updates
         same = b.compare("EQ", *(b.broadcast(indices, pairs, (0, axis)) for axis in (1, 2)))
         operands = b.select(same, b.iota(TensorType(pairs, I32), 2), updates), b.literal(*least.identity)
         attributes: dict[str, Attribute] = {"dimensions": (2,), LEFT_TO_XLA: ""}
         return b.op("stablehlo.reduce", operands, [numbers.type], attributes, [least.combine])[0]
+    exists = b.apply("and", b.compare("GE", indices, 0), b.compare("LT", indices, count))
+    if count > max(_LARGE_TABLE, _THINLY_FILLED * updates):
+        # Two small tables do: the first update with the same upper digit of the index stands for that digit.
+        base, index = math.isqrt(count // updates), b.convert(indices, I32)
+        upper = _firsts(b, b.select(exists, b.apply("divide", index, base), -1), numbers, -(-count // base))
+        shorter = b.apply("add", b.apply("multiply", upper, base), b.apply("remainder", index, base))
+        return _firsts(b, b.select(exists, shorter, -1), numbers, updates * base)
     empty, column = b.broadcast(b.literal(*least.identity), (batch, count, 1)), b.reshape(numbers, (batch, updates, 1))
     (table,) = b.op(SCATTER, [empty, indices, column], [empty.type], _BY_ROWS, [least.combine])
-    exists = b.apply("and", b.compare("GE", indices, 0), b.compare("LT", indices, count))
     return b.select(exists, b.reshape(_rows_of(b, table, indices), indices.shape), -1)
 
 

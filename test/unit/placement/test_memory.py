@@ -122,3 +122,30 @@ def test_a_few_windows_are_scattered_in_place(name, dtype):
     compiled = hloreduce.jit(update, donate_argnums=0).lower(table, rows, v).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes / 2
     np.testing.assert_array_equal(compiled(jnp.array(table), rows, v), expected.astype(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "backend"), [("complex64", "tuned"), ("float32", "xla")])
+def test_xla_scatters_a_few_windows_with_no_copy_of_the_table(dtype, backend):
+    table, rows = np.ones((20_000, 64), dtype), np.tile([7, 8, 19_999, 20_000, 11_111], 200)
+    v, expected = np.full((len(rows), 3), 0.1 + 0.3j if backend == "tuned" else 0.1, dtype), table.astype(complex)
+    np.add.at(expected[:, 2:5], rows[rows < len(table)], v[rows < len(table)])
+    update = hloreduce.jit(lambda table, rows, v: table.at[rows, 2:5].add(v), backend=backend)
+    compiled = update.lower(table, rows, v).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < table.nbytes / 4
+    np.testing.assert_array_equal(compiled(table, rows, v), expected.astype("complex64"))
+
+
+def test_many_complex_updates_are_not_widened_in_memory():
+    ids, v = np.arange(200_000) % 11, np.full(200_000, 0.1 - 0.3j, "complex64")
+    table, expected = np.arange(10, dtype="complex64") * (1 + 2j), np.arange(10) * (1 + 2j)
+    np.add.at(expected, ids[ids < 10], v[ids < 10])
+    compiled = hloreduce.jit(lambda table, ids, v: table.at[ids].add(v)).lower(table, ids, v).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1.6 * v.nbytes
+    np.testing.assert_array_equal(compiled(table, ids, v), expected.astype("complex64"))
+
+
+def test_a_running_complex_product_stores_its_short_folds_once():
+    z = np.exp(1j * np.arange(1 << 15)).astype("complex64")
+    compiled = hloreduce.jit(jnp.cumprod).lower(z).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2.6 * z.nbytes
+    np.testing.assert_allclose(compiled(z), np.cumprod(z.astype(complex)), rtol=1e-3)
