@@ -279,7 +279,7 @@ def _total(low: Any, high: Any, magnitude: Any, roundings: int, dtype: Any) -> B
         return Bounds(low, high)
     limits = ml_dtypes.finfo(_accumulator(dtype))
     error = roundings * (float(limits.eps) * magnitude + float(limits.tiny) * (magnitude > 0))
-    return _unless(magnitude >= float(limits.max), _rounded(low - error, high + error, dtype, 1))
+    return _unless(magnitude + error >= float(limits.max), _rounded(low - error, high + error, dtype, 1))
 
 
 def _reduce_sum(x: Bounds, axes: Sequence[int], dtype: Any, **_: Any) -> Bounds:

@@ -17,9 +17,10 @@ import numpy as np
 import hloreduce
 from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Value
+from hloreduce.ir.products import CONVOLUTION, PRODUCT
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.tensors import barrier
-from hloreduce.ir.types import I1, Kind
+from hloreduce.ir.types import F32, F64, I1, Kind, TensorType
 from hloreduce.runtime.executable import Executable
 
 #: Without fusion XLA contracts no multiply with an add, which could hide an overflow just as an order of addition can.
@@ -47,6 +48,7 @@ def _is_finite(array: Any) -> Any:
 def _compiled(function: Any, *shapes: jax.ShapeDtypeStruct) -> tuple[Any, Any, Any]:
     lowered = jax.jit(functools.partial(function), keep_unused=True).lower(*shapes)
     module = rewrite(hloreduce.run_passes(hloreduce.parse(lowered.as_text()), "inline"), _hide_from_declined)
+    module = rewrite(module, _in_the_worst_order)
     undeclined = jax.jit(Executable(module, "stock", None, False).__call__, compiler_options=_UNFUSED)
     return lowered.out_tree, lowered.compile(_UNSIMPLIFIED), undeclined
 
@@ -70,6 +72,17 @@ def _hide_from_declined(op: Op, b: Rewriter) -> Sequence[Value] | None:
         return None
     b.ops.append(replace(op, operands=tuple(operands)))
     return op.results
+
+
+def _in_the_worst_order(op: Op, b: Rewriter) -> Sequence[Value] | None:
+    """The simplifier reorders the terms of a product or a convolution. So a sum is NaN if any order could overflow."""
+    if op.name not in (PRODUCT, CONVOLUTION) or op.result.element.kind is not Kind.FLOAT:
+        return None
+    wide = F64 if op.result.element == F64 else F32
+    sizes = [b.apply("abs", b.convert(each, wide)) for each in op.operands]
+    finite = [b.select(b.apply("is_finite", each), each, 0) for each in sizes]
+    (total,) = b.op(op.name, finite, [TensorType(op.result.shape, wide)], op.attributes)
+    return [b.select(b.apply("is_finite", total), b.clone(op, {})[0], np.nan)]
 
 
 def _source(b: Rewriter, value: Value) -> Op | None:

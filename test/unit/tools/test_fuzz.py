@@ -16,7 +16,7 @@ import hloreduce
 sys.path.insert(0, str(Path(__file__).parents[3]))
 
 from tools.capped import Capped, Died
-from tools.fuzz import bounds, driver, generator, memory, results
+from tools.fuzz import bounds, driver, finiteness, generator, memory, results
 from tools.fuzz.drawing import Draw, like
 from tools.fuzz.identities import IDENTITIES, picked_function_has_the_bits_of_xla
 from tools.fuzz.program import Output, Program, Value
@@ -79,6 +79,21 @@ def test_a_missing_rewrite_is_a_finding_unless_it_is_declined(monkeypatch):
     assert np.isfinite(jax.jit(function)(*arguments)[0]).all()
     assert not np.isfinite(hloreduce.jit(function)(*arguments)[0]).all()
     assert results.judge(declined) is None
+
+
+@pytest.mark.parametrize("total", [jnp.dot, lambda x, w: jnp.convolve(x, w, "valid")], ids=["dot", "convolution"])
+def test_a_sum_of_products_that_some_order_overflows_need_not_be_finite(total):
+    def masked(x, w):
+        return total(x * jnp.isfinite(x), w), (y := total(x, w)) * (y < 0) * (y > 0)
+
+    w = np.ones(4, np.float32)
+    for size, in_any_order in (2e37, True), (2e38, False):
+        x = np.float32([size, -size, size, -size])
+        (limits,) = bounds.evaluate(jax.make_jaxpr(total)(x, w), [x, w])
+        assert np.isfinite(limits.magnitude).all() == in_any_order
+        x[3] = np.nan
+        masked_before, masked_after = finiteness.saved_by_listed_rewrites(masked, [x, w])
+        assert masked_before.all() == in_any_order and masked_after.all()
 
 
 def test_a_stored_tensor_is_a_finding(monkeypatch):
