@@ -76,7 +76,7 @@ def measure() -> Iterator[tuple[str, float]]:
     yield "LIBRARY_SUM", _rate(jnp.sum, 8192, 65536)[0]
     yield "OTHER", np.sqrt(_rate(jnp.max, 512, 3584)[0] * _rate(jnp.argmax, 512, 3584)[0])
     yield "FUNCTION", _rate(lambda x: jnp.exp(x).sum(), 512, 3584)[0] - sums[0]
-    yield "SCALAR_FUNCTION", _rate(lambda x: jnp.sin(x).sum(), 512, 3584)[0] - sums[0]
+    yield "SCALAR_FUNCTION", _rate(lambda x: jnp.tan(x).sum(), 512, 3584)[0] - sums[0]
     yield "CALL", whole[1] - whole[0]
     yield "DISPATCH", (cut[0] - 504 * sums[0] - whole[0]) / 4
     theirs, ours = _busy_turn()

@@ -47,7 +47,8 @@ _TOLERATED_FOR_A_PRODUCT = 30_000
 _LONGEST_CHAIN = 16
 _FUNCTIONS = {
     **dict.fromkeys(("exponential", "exponential_minus_one", "log", "log_plus_one", "logistic", "tanh"), FUNCTION),
-    **dict.fromkeys(("sine", "cosine", "tan", "atan2", "power", "cbrt"), SCALAR_FUNCTION),
+    **dict.fromkeys(("sine", "cosine"), FUNCTION),  # JAX 0.12 has vector code for them, though 0.10.2 has none
+    **dict.fromkeys(("tan", "atan2", "power", "cbrt"), SCALAR_FUNCTION),
 }
 
 

@@ -52,6 +52,14 @@ def test_a_loop_has_kernels_only_if_they_repay_their_calls(function, size, is_ke
     assert kernels(function, floats(size), 7) == {is_kernel}
 
 
+@pytest.mark.parametrize(("size", "is_kernel"), [(8, False), (16, False), (32, True)])
+def test_a_few_sines_do_not_repay_a_call(size, is_kernel):
+    def coupled(x):
+        return lax.fori_loop(0, 100, lambda _, x: held_by_xla(x + jnp.sin(x[:, None] - x).sum(1)), x)
+
+    assert kernels(coupled, floats(size)) == {is_kernel}
+
+
 @pytest.mark.parametrize(("count", "is_kernel"), [(1, True), (12, True), (40, False)])
 def test_outside_a_loop_only_many_small_reductions_are_left(count, is_kernel):
     assert kernels(lambda xs: [x.sum() for x in xs], [floats(3)] * count) == {is_kernel}
