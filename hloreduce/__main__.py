@@ -37,6 +37,11 @@ def main() -> None:
     options = parser.parse_args(own)
     if not program:
         parser.error("name a script, a module after -m, or code after -c")
+    if options.exact and (sys.flags.ignore_environment or sys.flags.no_site):
+        parser.error(
+            "--exact cannot reach the workers of a Python that runs with -I, -E or -S, so their sums would not be"
+            " exact; drop that flag, or have the program call hloreduce.enable(exact=True) in each process"
+        )
 
     mode = options.exact, options.explain, _report_at_exit() if options.report else ""
     enable_after_jax(*mode)

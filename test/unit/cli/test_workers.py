@@ -51,6 +51,14 @@ def test_a_launcher_under_another_keeps_the_options_of_both(tmp_path):
     assert done.stdout == "1.0\n" and "remark: " in done.stderr
 
 
+@pytest.mark.parametrize("flag", ["-I", "-E", "-S"])
+def test_exact_is_refused_under_a_flag_that_workers_inherit(flag, tmp_path):
+    start = f"import runpy, sys; sys.path[:] = {sys.path!r}; runpy.run_module('hloreduce', run_name='__main__')"
+    plain, exact = (python(flag, "-c", start, *own, "-c", "print(1)", cwd=tmp_path) for own in ([], ["--exact"]))
+    assert (plain.returncode, plain.stdout) == (0, "1\n"), plain.stderr
+    assert (exact.returncode, exact.stdout) == (2, "") and "--exact cannot reach the workers" in exact.stderr
+
+
 def test_a_child_without_jax_starts_as_it_would_have(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('its own')")
     child = "import sys, sitecustomize as s; print(sys.path, s.__file__, {'hloreduce', 'numpy'} & sys.modules.keys())"
