@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hloreduce.ir.diagnostics import Error, suggestion
+from hloreduce.runtime.masks import is_masked, with_masks
 
 BACKENDS = ("tuned", "xla", "reference")
 
@@ -48,19 +49,21 @@ def is_borrowed(value: object) -> bool:
     return hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray | type) and not is_jax(value)
 
 
-def as_array(value: Any) -> Any:
+def as_array(value: Any, *, may_be_masked: bool = False) -> Any:
     """`value` as a NumPy array in native byte order, a JAX array or a tracer, sharing its memory where that can be."""
     if type(value) is not np.ndarray:
         if is_jax(value):
             return value
         if is_borrowed(value):
             return _borrow(value)
-        if hasattr(value, "filled") and isinstance(value, np.ndarray):
-            raise Error("a masked array would lose its mask; pass its filled() values, or its data and mask apart")
         try:
-            value = np.asarray(value)
+            array = with_masks(value)
         except (RuntimeError, TypeError, ValueError) as error:
             raise Error(f"cannot read a {type(value).__name__} as an array: {error}") from None
+        has_mask = is_masked(array) or (hasattr(value, "filled") and isinstance(value, np.ndarray))
+        if has_mask and not (may_be_masked and is_masked(array)):
+            raise Error("a masked array would lose its mask; pass its filled() values, or its data and mask apart")
+        value = array
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
 
 

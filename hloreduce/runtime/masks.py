@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,23 +16,51 @@ from hloreduce.ir.named_op import NamedReduction
 from hloreduce.ir.nodes import Value
 from hloreduce.ir.types import Array, Kind
 
+_LISTS = list, tuple
+_MOST_AXES = 64  # NumPy refuses lists that nest deeper
+
 
 def is_masked(a: Any) -> bool:
     """Nothing can be before `numpy.ma` is imported."""
     return isinstance(a, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
+def with_masks(a: Any) -> Array:
+    """`numpy.asarray`, but a masked array for one, for lists that hold one, and for an object that converts to one."""
+    if isinstance(a, _LISTS) and "numpy.ma" in sys.modules and _holds_masked(a):
+        masked: Array = np.ma.array(_each(np.asarray, a), mask=_each(np.ma.getmaskarray, a))
+        return masked
+    array = np.asanyarray(a)
+    return array if is_masked(array) else np.asarray(array)
+
+
+def _holds_masked(level: Sequence[Any]) -> bool:
+    for _ in range(_MOST_AXES):
+        types = set(map(type, level))
+        if any(issubclass(each, np.ma.MaskedArray) for each in types):
+            return True
+        if not any(issubclass(each, _LISTS) for each in types):
+            break
+        level = list(itertools.chain.from_iterable(each for each in level if isinstance(each, _LISTS)))
+    return False
+
+
+def _each(function: Callable[[Any], Any], a: Any) -> Any:
+    return [_each(function, each) for each in a] if isinstance(a, _LISTS) else function(a)
+
+
 def parts(a: Any) -> tuple[Array, ...]:
     """The elements of `a`, and then its mask if it has one."""
     if type(a) is np.ndarray:
         return (a,)
+    a = as_numpy(a)
     mask = np.ma.getmask(a) if is_masked(a) else None
-    return (np.asarray(a), mask) if isinstance(mask, np.ndarray) else (_elements(a),)
+    return (np.asarray(a), mask) if isinstance(mask, np.ndarray) else (np.asarray(a),)
 
 
-def _elements(a: Any) -> Array:
-    """pandas would give objects for numbers among which is its own missing value, and for columns of mixed types."""
-    array = np.asarray(a)
+def as_numpy(a: Any) -> Array:
+    """`with_masks`, with numbers where pandas would give objects: beside its own missing value, or in mixed columns."""
+    array = with_masks(a)
     if array.dtype.kind == "O" and hasattr(a, "isna"):
         dtypes = a.dtypes if array.ndim > 1 else [a.dtype]
         if all(dtype.kind in "biuf" for dtype in dtypes):

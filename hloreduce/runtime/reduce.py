@@ -106,8 +106,9 @@ def reduce(
     Raises:
         hloreduce.Error: An argument is not one of the values that it may be.
     """
-    masked = x if type(x) is not np.ndarray and is_masked(x) else None
-    x = as_array(x if masked is None else x.data)
+    x, masked = as_array(x, may_be_masked=True), None
+    if type(x) is not np.ndarray and is_masked(x):
+        x, masked = np.asarray(x), x
     operands: dict[str, Any] = {}
     unscaled = type(alpha) is type(beta) is int and alpha == 1 and beta == 0
     if not (unscaled and initial is where is quant is out_quant is None):

@@ -15,7 +15,7 @@ from hloreduce.library.statistics.named import Options
 from hloreduce.runtime.direct.calls import Call, run
 from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.runtime.direct.named import can_call, named_call
-from hloreduce.runtime.masks import is_masked, masked_result, parts
+from hloreduce.runtime.masks import as_numpy, is_masked, masked_result, parts
 from hloreduce.stats.arguments import Axes, degrees, kernel_element, one_axis, result_element, shares, some_axes
 from hloreduce.stats.other_types import by_numpy
 
@@ -80,7 +80,7 @@ def nanquantile(a: ArrayLike, q: ArrayLike, axis: Axes = None, *, keepdims: bool
 def _reduce(kind: str, a: Any, axis: Any, keepdims: Any, ddof: Any = 0, *q: Array) -> Any:
     if type(a) is np.ndarray:
         return run(_prepare, (a, *q), kind, axis, keepdims, ddof)
-    x, *hidden = parts(a)
+    x, *hidden = parts(a := as_numpy(a))
     result = run(_prepare, (x, *q, *hidden), kind, axis, keepdims, ddof)
     if not is_masked(a):
         return result
