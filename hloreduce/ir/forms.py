@@ -12,6 +12,7 @@ from hloreduce.ir.segments import SEGMENTS, Segments
 from hloreduce.ir.selection import SELECTION, Selection
 from hloreduce.ir.sort import SORT, Sort
 from hloreduce.ir.types import TensorType
+from hloreduce.ir.views import Change
 
 
 class IsForm(Protocol):
@@ -40,6 +41,13 @@ class IsForm(Protocol):
     @property
     def in_place(self) -> bool:
         """Whether a kernel updates its first source, which is then its one result."""
+
+    @property
+    def picks(self) -> bool:
+        """Whether it ends in a choice among its terms, as against a sum or a product of them."""
+
+    def with_readers(self, change: Change) -> Self:
+        """A copy with what `change` gives for each region that may load from a tensor."""
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
         """Whether the box may be split so. A sweep keeps its box, and the row of a selection stays one axis."""

@@ -34,12 +34,12 @@ from hloreduce.ir.attributes import ArrayAttr, Attribute, Attributes, Dense
 from hloreduce.ir.builder import Builder, build_region, copy_region
 from hloreduce.ir.diagnostics import Location
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import FUSED
+from hloreduce.ir.ops import FUSED, rounds
 from hloreduce.ir.parts import Part, split_parts
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.sweeps import Slide, Sweep, sweep_of, window_size
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import View, refine_axes, refine_view, rewrite_views
+from hloreduce.ir.views import Change, View, refine_axes, refine_view, rewrite_views
 
 REDUCTION = "hloreduce.reduction"
 
@@ -69,6 +69,10 @@ class Stage:
     @functools.cached_property
     def parts(self) -> list[Part]:
         return split_parts(self.combine)
+
+    @property
+    def picks(self) -> bool:
+        return not any(map(rounds, self.combine.ops))
 
     @property
     def adds_products(self) -> bool:
@@ -134,6 +138,10 @@ class Reduction:
         return self.sweep.walk if self.sweep else "reduce"
 
     @property
+    def picks(self) -> bool:
+        return bool(self.stages) and self.stages[-1].picks
+
+    @property
     def is_contraction(self) -> bool:
         """Whether it is sums of products and no more, as a matrix product or a convolution is."""
         is_plain = len(self.stages) == 1 and self.emit is None and self.sweep is None and 0 not in self.sizes
@@ -192,6 +200,14 @@ class Reduction:
 
         stages = (replace(s, map=copy(s.map), combine=copy(s.combine), finish=copy(s.finish)) for s in self.stages)
         return replace(self, stages=tuple(stages), emit=self.emit and copy(self.emit))
+
+    def with_readers(self, change: Change) -> Reduction:
+        every, kept = range(len(self.sizes)), self.kept
+        stages = tuple(
+            replace(stage, map=change(stage.map, self.map_sizes, every), finish=change(stage.finish, self.sizes, kept))
+            for stage in self.stages
+        )
+        return replace(self, stages=stages, emit=self.emit and change(self.emit, self.sizes, every))
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
         return self.sweep is None

@@ -13,7 +13,6 @@ An element with no update may skip *finish*, so that must then give the operand.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -22,7 +21,7 @@ from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.reduction import Order, Stage
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import refine_region
+from hloreduce.ir.views import Change, refine_region
 
 SEGMENTS = "hloreduce.segments"
 
@@ -89,10 +88,13 @@ class Segments:
         batch, _, width = self.extents
         return self.operand.tensor.size // (batch * width)
 
-    def with_maps(self, change: Callable[[Region, Sequence[int]], Region]) -> Segments:
-        """A copy with `change(region, axes)` for each of the `maps`, where `axes` are those that it moves along."""
-        segment = change(self.segment, range(self.dimensions[-1] + 1))
-        stage = replace(self.stage, map=change(self.stage.map, range(len(self.sizes))))
+    @property
+    def picks(self) -> bool:
+        return self.stage.picks
+
+    def with_readers(self, change: Change) -> Segments:
+        segment = change(self.segment, self.sizes, range(self.dimensions[-1] + 1))
+        stage = replace(self.stage, map=change(self.stage.map, self.sizes, range(len(self.sizes))))
         return replace(self, segment=segment, stage=stage)
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
@@ -103,5 +105,5 @@ class Segments:
         split = next(axis for axis, size in enumerate(self.sizes) if finer[axis] != size)
         first, last = self.dimensions[0], self.dimensions[-1]
         dimensions = tuple(range(first + (split < first), last + (split <= last) + 1))
-        viewed = self.with_maps(lambda region, _: refine_region(region, self.sizes, finer))
+        viewed = self.with_readers(lambda region, sizes, _: refine_region(region, sizes, finer))
         return replace(viewed, sizes=finer, dimensions=dimensions)

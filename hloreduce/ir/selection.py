@@ -9,7 +9,6 @@ for that row, clamped to it, or with no operand of the first few.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ from hloreduce.ir.attributes import Attribute, Attributes
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import refine_region
+from hloreduce.ir.views import Change, refine_region
 
 SELECTION = "hloreduce.selection"
 
@@ -35,6 +34,7 @@ class Selection:
 
     walk: ClassVar[str] = "select"
     in_place: ClassVar[bool] = False
+    picks: ClassVar[bool] = True
 
     @staticmethod
     def of(op: Op) -> Selection:
@@ -73,8 +73,8 @@ class Selection:
         """How many ranks are taken of each row."""
         return self.result_types[0].size // self.rows
 
-    def with_maps(self, change: Callable[[Region, Sequence[int]], Region]) -> Selection:
-        return replace(self, map=change(self.map, range(len(self.sizes))))
+    def with_readers(self, change: Change) -> Selection:
+        return replace(self, map=change(self.map, self.sizes, range(len(self.sizes))))
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
         return finer[-1] == self.length

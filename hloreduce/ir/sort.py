@@ -9,7 +9,6 @@ A result has the elements of the box in row-major order, with the values of each
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ from hloreduce.ir.attributes import Attribute
 from hloreduce.ir.builder import Builder
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.types import TensorType
-from hloreduce.ir.views import refine_axes, refine_region
+from hloreduce.ir.views import Change, refine_axes, refine_region
 
 SORT = "hloreduce.sort"
 
@@ -36,6 +35,7 @@ class Sort:
 
     walk: ClassVar[str] = "sort"
     in_place: ClassVar[bool] = False
+    picks: ClassVar[bool] = True
 
     @staticmethod
     def of(op: Op) -> Sort:
@@ -76,8 +76,8 @@ class Sort:
     def rows(self) -> int:
         return math.prod(self.sizes) // self.length
 
-    def with_maps(self, change: Callable[[Region, Sequence[int]], Region]) -> Sort:
-        return replace(self, map=change(self.map, range(len(self.sizes))))
+    def with_readers(self, change: Change) -> Sort:
+        return replace(self, map=change(self.map, self.sizes, range(len(self.sizes))))
 
     def can_refine(self, finer: tuple[int, ...]) -> bool:
         return len(refine_axes([self.dimension], self.sizes, finer)) == 1

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from hloreduce.ir.attributes import Attributes
 from hloreduce.ir.builder import Builder, copy_region
@@ -15,6 +16,9 @@ from hloreduce.ir.types import I64, ElementType, scalar
 
 LOAD = "hloreduce.load"
 INDEX = "hloreduce.index"
+
+#: Gives a new region for a region, the sizes of the box that it runs over, and the axes that it moves along.
+Change: TypeAlias = Callable[[Region, tuple[int, ...], Sequence[int]], Region]
 
 
 @dataclass(frozen=True, slots=True)

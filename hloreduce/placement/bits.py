@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from hloreduce.ir.forms import FORMS, Form, form_of
+from hloreduce.ir.forms import FORMS, form_of
 from hloreduce.ir.nodes import Module, Op
-from hloreduce.ir.ops import rounds
-from hloreduce.ir.reduction import Reduction
-from hloreduce.ir.segments import Segments
 from hloreduce.passes.fuse.computations import computations, computations_within, seen_through
 from hloreduce.placement.decisions import Decision, Kernel
 from hloreduce.placement.flow import tensor_regions
@@ -27,19 +24,11 @@ def sharing_values(module: Module) -> list[list[Op]]:
         if any(op.name in FORMS for op in region.ops):
             found += [ops for ops in _makers(computations(region, outside)) if any(op.name in FORMS for op in ops)]
     homes = {op: region for region in regions for op in region.ops} if len(regions) > len(module.functions) else {}
-    picking = {op for op in homes if op.name in FORMS and picks(form_of(op))}
+    picking = {op for op in homes if op.name in FORMS and form_of(op).picks}
     for function in module.functions if picking else ():
         apart = (ops for ops in _makers(computations_within(function.body)) if len({homes[op] for op in ops}) > 1)
         found += [ops for ops in apart if not picking.isdisjoint(ops)]
     return found
-
-
-def picks(form: Form) -> bool:
-    """Whether a form ends in a choice among its terms, as against a sum or a product of them."""
-    if not isinstance(form, Reduction | Segments):
-        return True
-    stages = form.stages if isinstance(form, Reduction) else (form.stage,)
-    return bool(stages) and not any(map(rounds, stages[-1].combine.ops))
 
 
 def _makers(computed: Mapping[Op, set[int]]) -> list[list[Op]]:

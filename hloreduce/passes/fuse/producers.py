@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from hloreduce.ir.attributes import Dense
 from hloreduce.ir.builder import Builder
@@ -132,18 +132,7 @@ class _Puller:
     seen: dict[tuple[Value, View], Value] = field(default_factory=dict)
 
     def pull(self) -> Form:
-        if not isinstance(self.reduction, Reduction):
-            return self.reduction.with_maps(lambda region, axes: self._region(region, self.reduction.sizes, axes))
-        every, kept = range(len(self.reduction.sizes)), self.reduction.kept
-        sizes, map_sizes = self.reduction.sizes, self.reduction.map_sizes
-        stages = tuple(
-            replace(
-                stage, map=self._region(stage.map, map_sizes, every), finish=self._region(stage.finish, sizes, kept)
-            )
-            for stage in self.reduction.stages
-        )
-        emit = self.reduction.emit and self._region(self.reduction.emit, sizes, every)
-        return replace(self.reduction, stages=stages, emit=emit)
+        return self.reduction.with_readers(self._region)
 
     def _region(self, region: Region, sizes: tuple[int, ...], axes: Sequence[int]) -> Region:
         self.sizes = sizes

@@ -20,7 +20,6 @@ from hloreduce.ir.program import FMA
 from hloreduce.ir.types import Kind
 from hloreduce.passes.fuse.producers import is_fusable
 from hloreduce.passes.fuse.slabs import is_pointwise
-from hloreduce.placement.bits import picks
 from hloreduce.placement.flow import handed_on, tensor_regions, trace_back
 from hloreduce.placement.rules.reasons import Reason, Rule
 from hloreduce.placement.target import Target
@@ -69,7 +68,7 @@ def _picked_by(op: Op, producers: Mapping[Value, Op]) -> Sequence[Value]:
         return op.operands
     if op.name in _ORDERING or (op.name in _COMBINING and not any(map(_rounds, op.regions))):
         return op.operands
-    return op.uses() if op.name in FORMS and picks(form_of(op)) else ()
+    return op.uses() if op.name in FORMS and form_of(op).picks else ()
 
 
 def _shifts(ops: Sequence[Op], producers: Mapping[Value, Op]) -> Iterator[Op]:
@@ -92,7 +91,7 @@ def _normalized(ops: Sequence[Op]) -> set[Op]:
     for op in ops:
         if op.name == "stablehlo.reduce" and _rounds(op.regions[0]):
             boxes |= dict.fromkeys(op.results, op.operands[0].tensor.size)
-        elif op.name in FORMS and not picks(form := form_of(op)):
+        elif op.name in FORMS and not (form := form_of(op)).picks:
             boxes |= dict.fromkeys(op.results, math.prod(form.sizes))
         elif _hands_on(op) and (sizes := [boxes[value] for value in op.operands if value in boxes]):
             if op.name in LAYOUT_OPS or op.results[0].tensor.size < max(sizes):

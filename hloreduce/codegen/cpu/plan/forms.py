@@ -20,11 +20,8 @@ from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.program import CONCATENATE, PROGRAM, REVERSE, UNROLLED
 from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
-from hloreduce.ir.segments import Segments
 from hloreduce.ir.types import I64, KERNEL_TYPES, scalar
 from hloreduce.ir.views import View
-from hloreduce.passes.encode import encode, encode_segments
-from hloreduce.passes.encode.one_pass import one_pass
 from hloreduce.passes.fuse.producers import pull, stored_values
 
 _MOST_SPLAT_BYTES = 256
@@ -32,9 +29,8 @@ _MOST_SPLAT_BYTES = 256
 
 def tuned(form: Form) -> Form:
     """A form gets its encodings once it is known to be a kernel. They would slow XLA down."""
-    if isinstance(form, Segments):
-        return encode_segments(form)
-    return encode(one_pass(form)) if isinstance(form, Reduction) else form
+    encoded: Form = WALKS[form.walk].tuned(form)
+    return encoded
 
 
 def op_refusal(op: Op, cpu: Cpu) -> str | None:

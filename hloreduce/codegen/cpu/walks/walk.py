@@ -36,12 +36,15 @@ class Work(NamedTuple):
     local_bytes: int
 
 
-_Form = TypeVar("_Form", contravariant=True)
+_Form = TypeVar("_Form")
 _Schedule = TypeVar("_Schedule")
 
 
 class Walk(Protocol[_Form, _Schedule]):
     """The package of each walk has these functions. A schedule is a frozen value that prints."""
+
+    def tuned(self, form: _Form, /) -> _Form:
+        """The form with the encodings that suit a kernel."""
 
     def refusal(self, form: _Form, cpu: Cpu, /) -> str | None:
         """Why no kernel can be made, if so."""
@@ -53,6 +56,11 @@ class Walk(Protocol[_Form, _Schedule]):
 
     def describe(self, form: _Form, schedule: _Schedule, /) -> str:
         """The kernel in plain words, of which the first is that of the schedule."""
+
+
+def as_it_is(form: _Form) -> _Form:
+    """The `tuned` of a walk that has no encodings."""
+    return form
 
 
 def refusal(form: IsForm, cpu: Cpu) -> str | None:

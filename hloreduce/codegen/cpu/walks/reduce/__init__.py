@@ -12,8 +12,14 @@ from hloreduce.codegen.cpu.walks.reduce.schedule import Schedule
 from hloreduce.codegen.cpu.walks.walk import refusal
 from hloreduce.codegen.cpu.walks.words import combining, counted, reduction_in_words
 from hloreduce.ir.reduction import Reduction
+from hloreduce.passes.encode import encode
+from hloreduce.passes.encode.one_pass import one_pass
 
-__all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+__all__ = ["choose_schedule", "describe", "emit_phases", "refusal", "tuned"]
+
+
+def tuned(reduction: Reduction) -> Reduction:
+    return encode(one_pass(reduction))
 
 
 def choose_schedule(reduction: Reduction, cpu: Cpu) -> Schedule:

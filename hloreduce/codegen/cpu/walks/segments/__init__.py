@@ -7,8 +7,9 @@ from hloreduce.codegen.cpu.walks.segments.schedule import SegmentSchedule, choos
 from hloreduce.codegen.cpu.walks.walk import refusal
 from hloreduce.codegen.cpu.walks.words import combining, counted, fusing, gathers, op_names
 from hloreduce.ir.segments import Segments
+from hloreduce.passes.encode import encode_segments as tuned
 
-__all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+__all__ = ["choose_schedule", "describe", "emit_phases", "refusal", "tuned"]
 
 
 def describe(segments: Segments, schedule: SegmentSchedule) -> str:

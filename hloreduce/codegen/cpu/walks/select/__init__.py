@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from hloreduce.codegen.cpu.walks.select.emit import emit_phases
 from hloreduce.codegen.cpu.walks.select.schedule import SelectionSchedule, choose_schedule
+from hloreduce.codegen.cpu.walks.walk import as_it_is as tuned
 from hloreduce.codegen.cpu.walks.walk import refusal
 from hloreduce.codegen.cpu.walks.words import counted, fusing, gathers, op_names
 from hloreduce.ir.rewrite import prune
 from hloreduce.ir.selection import Selection
 
-__all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+__all__ = ["choose_schedule", "describe", "emit_phases", "refusal", "tuned"]
 
 
 def describe(selection: Selection, schedule: SelectionSchedule) -> str:

@@ -9,8 +9,9 @@ from hloreduce.codegen.cpu.walks.window.emit import emit_phases
 from hloreduce.codegen.cpu.walks.window.schedule import WindowSchedule, choose_schedule
 from hloreduce.codegen.cpu.walks.words import combining, counted, reduction_in_words
 from hloreduce.ir.reduction import Reduction
+from hloreduce.passes.encode import encode as tuned
 
-__all__ = ["choose_schedule", "describe", "emit_phases", "refusal"]
+__all__ = ["choose_schedule", "describe", "emit_phases", "refusal", "tuned"]
 
 
 def describe(reduction: Reduction, schedule: WindowSchedule) -> str:
