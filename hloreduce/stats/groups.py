@@ -17,6 +17,7 @@ from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.runtime.masks import parts
 from hloreduce.stats.arguments import Axes, degrees, integer, kernel_element, result_element, some_axes
 from hloreduce.stats.other_types import by_doubles
+from hloreduce.stats.overflow import rescue
 
 #: A variance has so much arithmetic that it pays to gather a row of this length, whose lines all stay in the cache.
 _GATHERED_ROWS = range(8, 129)
@@ -83,10 +84,12 @@ def _prepare(kind: str, axis: Any, count: int, ddof: Any, x: Layout, labels: Lay
         raise ValueError(f"labels has shape {labels.shape}; expected {expected}, as a has along axis={axis}")
     if max(count, math.prod(expected)) > MOST_PLACES:
         raise ValueError(f"there are {math.prod(expected)} labels and {count} groups; expected {MOST_PLACES} at most")
+
+    def again(*arrays: Array) -> Any:
+        return run(_prepare, arrays, kind, axes, count, ddof)
+
     if not (source := kernel_element(x.dtype)):
-        return lambda x, labels, *hidden: by_doubles(
-            lambda x, *hidden: run(_prepare, (x, labels, *hidden), kind, axis, count, ddof), kind, x, *hidden
-        )
+        return lambda x, labels, *hidden: by_doubles(lambda x, *hidden: again(x, labels, *hidden), kind, x, *hidden)
     result, kept = result_element(kind, source), [each for each in range(len(x.shape)) if each not in axes]
     shape = (*(x.shape[each] for each in kept), count)
     if 0 in x.shape or not count:
@@ -113,7 +116,8 @@ def _prepare(kind: str, axis: Any, count: int, ddof: Any, x: Layout, labels: Lay
     readings = [x.along(box), labels.along(places), *(each.along(box) for each in hidden)]
     layout = Layout.dense(shape, result.dtype, [*map(kept.index, batch), len(kept), *map(kept.index, row)])
     dimensions = tuple(range(len(batch), len(batch) + len(updates)))
-    return kernel_call(grouped, (dimensions, result, kind, ddof), [*sizes, count], readings, layout)
+    options = dimensions, result, kind, ddof
+    return kernel_call(grouped, options, [*sizes, count], readings, layout, on_overflow=rescue(kind, x, again))
 
 
 def _in_pieces(

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hloreduce.ir.types import ElementType
+from hloreduce.ir.types import Array, ElementType
 from hloreduce.library.statistics.running import cumulative, exponential, moving
 from hloreduce.runtime.direct.calls import Call, kernel_call, run
 from hloreduce.runtime.direct.layouts import Layout
 from hloreduce.runtime.direct.recipes import Build
-from hloreduce.runtime.masks import is_masked, parts
+from hloreduce.runtime.masks import as_numpy, is_masked, parts
 from hloreduce.stats.arguments import degrees, integer, kernel_element, one_axis, result_element, shares
 from hloreduce.stats.other_types import by_doubles, by_numpy
+from hloreduce.stats.overflow import rescue
 
 
 def move_sum(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
@@ -102,7 +103,7 @@ def _exponential(kind: str, a: Any, alpha: Any, axis: Any) -> Any:
 
 
 def _cumulative(kind: str, a: Any, axis: Any) -> Any:
-    arrays = parts(a)
+    arrays = parts(a := a if type(a) is np.ndarray else as_numpy(a))
     if arrays[0].ndim == 0 or (axis is None and arrays[0].ndim > 1):
         arrays = tuple([array.reshape(-1) for array in arrays])
     result = run(_prepare_cumulative, arrays, kind, 0 if axis is None else axis)
@@ -122,12 +123,15 @@ def _prepare_moving(kind: str, window: Any, min_count: Any, axis: Any, ddof: Any
     if not 1 <= least <= window:
         raise ValueError(f"min_count is {least}; expected 1 to {window}, the window")
     options = kind, window, degrees(ddof)
+
+    def again(*arrays: Array) -> Any:
+        return run(_prepare_moving, arrays, kind, window, least, axis, ddof)
+
     if not (source := kernel_element(x.dtype)):
-        return functools.partial(
-            by_doubles, lambda *arrays: run(_prepare_moving, arrays, kind, window, least, axis, ddof), kind
-        )
-    count = np.array(least, np.int32)
-    call = _along(moving, axis, result_element("mean", source), options, x, Layout((), (), count.dtype), *hidden)
+        return functools.partial(by_doubles, again, kind)
+    count, result = np.array(least, np.int32), result_element("mean", source)
+    on_overflow = rescue(kind, x, lambda x, _, *hidden: again(x, *hidden))
+    call = _along(moving, axis, result, options, x, Layout((), (), count.dtype), *hidden, on_overflow=on_overflow)
     return lambda x, *hidden: call(x, count, *hidden)
 
 
@@ -135,14 +139,17 @@ def _prepare_exponential(kind: str, axis: Any, x: Layout, alpha: Layout, *hidden
     axis = one_axis(axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis, len(x.shape))
     if alpha.shape not in ((), (x.shape[axis],), x.shape):
         raise ValueError(f"alpha has shape {alpha.shape}; expected a number, {(x.shape[axis],)} or {x.shape}")
+
+    def again(*arrays: Array) -> Any:
+        return run(_prepare_exponential, arrays, kind, axis)
+
     if not (source := kernel_element(x.dtype)):
-        return lambda x, alpha, *hidden: by_doubles(
-            lambda x, *hidden: run(_prepare_exponential, (x, alpha, *hidden), kind, axis), kind, x, *hidden
-        )
+        return lambda x, alpha, *hidden: by_doubles(lambda x, *hidden: again(x, alpha, *hidden), kind, x, *hidden)
     if len(alpha.shape) == 1:
         later = len(x.shape) - 1 - axis
         alpha = Layout(alpha.shape + (1,) * later, alpha.strides + (0,) * later, alpha.dtype)
-    return _along(exponential, axis, result_element("mean", source), (kind,), x, alpha, *hidden)
+    result = result_element("mean", source)
+    return _along(exponential, axis, result, (kind,), x, alpha, *hidden, on_overflow=rescue(kind, x, again))
 
 
 def _prepare_cumulative(kind: str, axis: Any, x: Layout, *hidden: Layout) -> Call:
@@ -153,7 +160,13 @@ def _prepare_cumulative(kind: str, axis: Any, x: Layout, *hidden: Layout) -> Cal
 
 
 def _along(
-    build: Build, axis: int, result: ElementType, options: Sequence[Hashable], x: Layout, *others: Layout
+    build: Build,
+    axis: int,
+    result: ElementType,
+    options: Sequence[Hashable],
+    x: Layout,
+    *others: Layout,
+    on_overflow: Call | None = None,
 ) -> Call:
     """The box, like the result, has the axes of `x` in the order of memory."""
     if 0 in x.shape:
@@ -161,4 +174,5 @@ def _along(
     order = x.by_memory(range(len(x.shape)))
     sizes, readings = [x.shape[each] for each in order], [layout.along(order, len(order)) for layout in (x, *others)]
     options = order.index(axis), result, *options
-    return kernel_call(build, options, sizes, readings, Layout.dense(x.shape, result.dtype, order))
+    layout = Layout.dense(x.shape, result.dtype, order)
+    return kernel_call(build, options, sizes, readings, layout, on_overflow=on_overflow)

@@ -75,7 +75,7 @@ def exponential(
         (waiting, weight, *old), (step, added, *new) = state[:size], state[size:]
         # Each step waits for the one before, and weights of 0 and 1 take less time than a select does.
         absent = b.apply("subtract", 1, added)
-        factor = b.apply("add", b.apply("multiply", waiting, b.apply("multiply", step, added)), absent)
+        factor = b.apply("add", b.apply("multiply", _decay(b, waiting), b.apply("multiply", step, added)), absent)
         restart = b.apply("add", added, _LEAST_DECAY)
         waiting = b.apply("add", b.apply("multiply", waiting, b.apply("multiply", step, absent)), restart)
         weight, left, right = weigh(b, b.apply("multiply", weight, factor), added)
@@ -85,12 +85,13 @@ def exponential(
         bias = b.apply(
             "multiply", left, b.apply("add", b.apply("multiply", old[0], left), b.apply("add", right, right))
         )
-        return [waiting, weight, bias, *pool(b, old[1:], new[1:], left, right)]
+        # One alpha for all steps has no use for these selects, which take a tenth of the time: at 1 it gives only NaN.
+        moments = [_if_weighted(b, part, factor) for part in old[1:]] if alpha.strides[axis] else old[1:]
+        return [waiting, weight, bias, *pool(b, moments, new[1:], left, right)]
 
     def finish(b: Builder, waiting: Value, weight: Value, *rest: Value) -> list[Value]:
         if kind == "sum":
-            decay = b.select(b.compare("GT", waiting, _SPENT_DECAY), waiting, 0)
-            value = b.select(b.compare("GT", weight, 0), _scaled(b, rest[0], decay), math.nan)
+            value = b.select(b.compare("GT", weight, 0), _scaled(b, rest[0], _decay(b, waiting)), math.nan)
         else:
             value = b.apply("divide", *((rest[-1], rest[0]) if spreads else (rest[0], weight)))
         return [b.convert(b.apply("sqrt", value) if kind == "std" else value, result)]
@@ -100,9 +101,17 @@ def exponential(
     return _sweep(b, sizes, stage, Scan(axis))
 
 
+def _decay(b: Builder, waiting: Value) -> Value:
+    return b.select(b.compare("GT", waiting, _SPENT_DECAY), waiting, 0)
+
+
 def _scaled(b: Builder, total: Value, factor: Value) -> Value:
+    return _if_weighted(b, b.apply("multiply", total, factor), factor)
+
+
+def _if_weighted(b: Builder, part: Value, factor: Value) -> Value:
     """With no weight left, even an infinity is gone."""
-    return b.select(b.compare("GT", factor, 0), b.apply("multiply", total, factor), 0)
+    return b.select(b.compare("GT", factor, 0), part, 0)
 
 
 def cumulative(

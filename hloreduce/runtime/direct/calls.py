@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from hloreduce.codegen.cpu.entry.direct import Launch
 from hloreduce.ir.types import Array
 from hloreduce.runtime.direct.kernels import launch_for
 from hloreduce.runtime.direct.layouts import Layout, Reading
@@ -44,10 +45,30 @@ def _prepared(prepare: Callable[..., Call], fields: tuple[Any, ...], *options: A
 
 
 def kernel_call(
-    build: Build, options: tuple[Hashable, ...], sizes: Sequence[int], readings: Sequence[Reading], *results: Layout
+    build: Build,
+    options: tuple[Hashable, ...],
+    sizes: Sequence[int],
+    readings: Sequence[Reading],
+    *results: Layout,
+    on_overflow: Call | None = None,
 ) -> Call:
-    """The call of what `build` makes for a box that is not empty. It fills the `results` in the order of memory."""
-    launch = launch_for(*Recipe.of(build, options, sizes, readings), math.prod(sizes))
+    """The call of what `build` makes for a box that is not empty. It fills the `results` in the order of memory.
+
+    If a float may have overflowed, the call returns what `on_overflow` does for its result and its arrays.
+    """
+    recipe, numbers = Recipe.of(build, options, sizes, readings)
+    call = _filling(launch_for(recipe, numbers, math.prod(sizes), watches=on_overflow is not None), results)
+    if on_overflow is None:
+        return call
+
+    def watched(*arrays: Array) -> Any:
+        result = call(overflowed := np.zeros(1, np.bool_), *arrays)
+        return on_overflow(result, *arrays) if overflowed[0] else result
+
+    return watched
+
+
+def _filling(launch: Launch, results: Sequence[Layout]) -> Call:
     if len(results) == 1:
         ((shape, strides, dtype),) = results
 

@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from hloreduce.codegen.cpu.entry import direct
 from hloreduce.codegen.cpu.host import code_problem
 from hloreduce.codegen.cpu.plan.sized import Sized, Sizing
 from hloreduce.ir.diagnostics import warn
-from hloreduce.ir.types import F16, KERNEL_TYPES, ElementType
+from hloreduce.ir.nodes import Region
+from hloreduce.ir.types import F16, KERNEL_TYPES, Array, ElementType
 from hloreduce.runtime import cache
 from hloreduce.runtime.direct.recipes import Recipe, interpret
 
@@ -38,14 +39,21 @@ def obstacle(elements: Collection[ElementType]) -> str | None:
     return f"no code is generated for {min(map(str, lacking))} on this CPU" if lacking else None
 
 
-def launch_for(recipe: Recipe, numbers: tuple[int, ...], points: int) -> direct.Launch:
-    """Where there can be no kernel, the reference interpreter stands in."""
+def launch_for(recipe: Recipe, numbers: tuple[int, ...], points: int, *, watches: bool) -> direct.Launch:
+    """Where there can be no kernel, the reference interpreter stands in. `direct.launcher` explains `watches`."""
     if problem := obstacle([operand.element for operand in recipe.operands]):
         _warn_once(problem)
-        return functools.partial(interpret, recipe.region(*numbers))
+        return functools.partial(_interpret_watched if watches else interpret, recipe.region(*numbers))
     with _lock():
         variant, (sizes, scratch_bytes) = _find(recipe, numbers, cpu.Cpu.host())
-        return direct.launcher(_load(variant.code), sizes, scratch_bytes, may_share=points >= _LEAST_SHARED_POINTS)
+        may_share = points >= _LEAST_SHARED_POINTS
+        return direct.launcher(_load(variant.code), sizes, scratch_bytes, may_share=may_share, watches=watches)
+
+
+def _interpret_watched(region: Region, arrays: Sequence[Array]) -> None:
+    """The interpreter cannot rule an overflow out."""
+    arrays[0].fill(True)
+    interpret(region, arrays[1:])
 
 
 def _find(recipe: Recipe, numbers: tuple[int, ...], host: cpu.Cpu) -> tuple[_Variant, Sized]:

@@ -7,14 +7,17 @@ import functools
 import os
 import struct
 from collections.abc import Callable, Sequence
+from string import Template
 from typing import Any, TypeAlias
 
 from hloreduce.codegen.cpu import machine
-from hloreduce.codegen.cpu.entry.launcher import read_llvm, threads_llvm
+from hloreduce.codegen.cpu.entry.launcher import alone_llvm, read_llvm, threads_llvm
 from hloreduce.codegen.cpu.machine import Cpu
 
 #: Takes a tuple of NumPy arrays: the plan's arguments, and then its results.
 Launch: TypeAlias = Callable[[tuple[Any, ...]], None]
+
+_FE_OVERFLOW = {"x86_64": 8, "aarch64": 4}
 
 # Asking NumPy for an address takes longer than a small kernel does, so the entry reads it from the object. A tuple's
 # length and an array's address each follow the header that all objects have, as their C interfaces lay down.
@@ -61,8 +64,13 @@ def load(code: bytes) -> int:
     return ctypes.c_size_t.from_address(machine.link_object(code, "exports")).value
 
 
-def launcher(run: int, sizes: Sequence[int], scratch_bytes: int, *, may_share: bool) -> Launch:
-    """Without `may_share` the calling thread does all the work, and need not ask which CPUs it may use."""
+def launcher(run: int, sizes: Sequence[int], scratch_bytes: int, *, may_share: bool, watches: bool) -> Launch:
+    """Without `may_share` the calling thread does all the work, and need not ask which CPUs it may use.
+
+    If it `watches`, the launch first takes an array of one boolean, which it sets if a float overflows in any lane.
+    """
+    if watches:
+        run, sizes = _watching_run(), [run, *sizes]
     entry, record = _exports()[0], struct.pack(f"{2 + len(sizes)}q", run, scratch_bytes, *sizes)
 
     def launch(arrays: tuple[Any, ...]) -> None:
@@ -81,6 +89,13 @@ def _exports() -> tuple[Any, Any]:
         ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)(entry),
         ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)(new_pool),
     )
+
+
+@functools.cache
+def _watching_run() -> int:
+    cpu = Cpu.host()
+    text = Template(read_llvm("overflow.ll")).substitute(overflow=_FE_OVERFLOW[cpu.architecture])
+    return load(machine.object_file(alone_llvm(cpu.architecture) + text, cpu))
 
 
 def _allowed_cpus() -> frozenset[int]:
