@@ -56,7 +56,7 @@ def _inside(op: Op) -> Op:
 
 
 def _is_root(op: Op) -> bool:
-    if op.name != REDUCTION or _WIDEST * math.prod(op.attributes["sizes"]) <= 2 * BLOCK_BYTES:
+    if op.name != REDUCTION or not exceeds_a_block(math.prod(op.attributes["sizes"])):
         return False
     reduction = Reduction.of(op)
     return not (reduction.sweep or reduction.is_contraction) and bool(reduction.stages) and suits_kernel(reduction)
@@ -97,7 +97,12 @@ def _is_worth_cutting(op: Op, has_grown: bool) -> bool:
     """XLA stores most products and reductions too, so those are cut only where the pages would be fresh."""
     if op.name == PRODUCT or (len(op.regions) > 1 and not (has_grown and _is_light(op))):
         return op.result.tensor.nbytes >= FRESH_BYTES
-    return _WIDEST * op.result.tensor.size > 2 * BLOCK_BYTES
+    return exceeds_a_block(op.result.tensor.size)
+
+
+def exceeds_a_block(elements: int) -> bool:
+    """Whether so many elements, of the widest type, would fill more than two blocks."""
+    return _WIDEST * elements > 2 * BLOCK_BYTES
 
 
 def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -> Sequence[Value] | None:

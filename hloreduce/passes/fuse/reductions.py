@@ -6,6 +6,7 @@ its own level or above, but for its own results. So no cycle can form, and sorti
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.views import LOAD, View, common_sizes, compose, refine_axes, refine_view
+from hloreduce.passes.fuse.blocks import exceeds_a_block, grown
 from hloreduce.passes.fuse.groups import Group
 from hloreduce.passes.fuse.producers import fuse_producers, is_fusable, suits_kernel
 from hloreduce.passes.prepare.canonicalize import has_effect
@@ -42,7 +44,7 @@ def _merge_all(region: Region) -> Region:
 
 def merge(region: Region, *, consumers: bool) -> Region:
     """Merge the reductions of the region itself, and with `consumers` take the ops on their results into *finish*."""
-    merger = _Merger(consumers)
+    merger = _Merger(region, consumers)
     for op in region.ops:
         merger.add(op)
     live, ops = set(region.returns), []
@@ -57,7 +59,8 @@ def merge(region: Region, *, consumers: bool) -> Region:
 class _Merger:
     """Sorts the ops of one region into groups and leftovers, each with its level."""
 
-    def __init__(self, consumers: bool) -> None:
+    def __init__(self, region: Region, consumers: bool) -> None:
+        self._grown = functools.cache(functools.partial(grown, region))
         self._consumers = consumers
         self._groups: dict[Group, None] = {}
         self._leftovers: dict[Op, int] = {}
@@ -113,6 +116,10 @@ class _Merger:
             if group not in self._groups or finer is None or reduction.sweep:
                 continue
             if group.sweep and (reduction.stages or finer != group.sizes):
+                continue
+            # A tensor of all pairs may have to be made in blocks, and a reduction can be cut only between its rows.
+            is_emitted = group.stages and not reduction.stages
+            if is_emitted and exceeds_a_block(math.prod(finer) // group.count) and op.results[0] in self._grown():
                 continue
             # A sibling that nothing reads yet can wait for what this one needs.
             needs = max((self._level(x) + 1 for x in reduction.sources if x not in group.scalars), default=0)

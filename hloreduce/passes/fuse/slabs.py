@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from hloreduce.ir.ops import is_elementwise, is_static
 from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
+from hloreduce.ir.tensors import pad
 from hloreduce.ir.types import BF16, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.fuse.align import Aligned, align
@@ -22,6 +24,7 @@ from hloreduce.passes.fuse.producers import suits_kernel
 
 _DEEPEST = 100
 _MOST_SLACK = 4  # how many times its size a slab may take to compute
+_MOST_PIECES = 16  # of a concatenation: each is computed for every slab
 _PADDING = "edge_padding_low", "edge_padding_high", "interior_padding"
 _FIRST_INDEX = {LOOKUP: 2, PADDED_LOAD: 1}
 _MOVES = frozenset(f"stablehlo.{name}" for name in ("reverse", "pad", "concatenate", "dynamic_slice"))
@@ -138,6 +141,8 @@ class Slabs:
             return b.convert(b.apply("add", b.iota(TensorType(type_.shape, I32), slab.axis), first), type_.element)
         if op.name == "stablehlo.pad" and any(op.attributes[each][slab.axis] for each in _PADDING):
             return self._of_padded(op, slab)
+        if op.name == "stablehlo.concatenate" and op.attributes["dimension"] == slab.axis:
+            return self._of_joined(op, slab)
         if op.name == "stablehlo.dynamic_slice":
             return self._of_dynamic_slice(op, slab)
         if (needs := _needs(op, slab)) is None:
@@ -158,6 +163,24 @@ class Slabs:
         type_ = TensorType(Slab(slab.axis, low + slab.rows + high).shape_in(op.result.shape), operand.element)
         (padded,) = b.op(op.name, [part, filling], [type_], op.attributes)
         return self._at(b.apply("subtract", start, nearest)).of_tensor(padded, plain)
+
+    def _of_joined(self, op: Op, slab: Slab) -> Value | None:
+        """The nearest slab of each piece is shifted into place, and takes over from where that piece starts."""
+        b, axis, sizes = self._builder, slab.axis, [piece.shape[slab.axis] for piece in op.operands]
+        if len(sizes) > _MOST_PIECES or sum(sizes) >= 2**30:
+            return None
+        start, shape, filling = self._start(slab), slab.shape_in(op.result.shape), b.constant(0, op.result.element)
+        margins = [slab.rows * (each == axis) for each in range(len(shape))]
+        joined, places = b.broadcast(filling, shape), b.iota(TensorType(shape, I32), axis)
+        for piece, size, end in zip(op.operands, sizes, itertools.accumulate(sizes), strict=True):
+            rows, inside = min(size, slab.rows), b.apply("subtract", start, end - size)
+            nearest = b.apply("clamp", 0, inside, size - rows)
+            padded = pad(b, self._at(nearest).of_tensor(piece, Slab(axis, rows)), filling, margins, margins)
+            shifted = self._at(b.apply("subtract", inside, nearest)).of_tensor(
+                padded, Slab(axis, slab.rows, 1, slab.rows)
+            )
+            joined = b.select(b.compare("GE", places, b.broadcast(b.apply("negate", inside), shape)), shifted, joined)
+        return joined
 
     def _of_rewrapped(self, op: Op, slab: Slab) -> Value | None:
         """Where a reshape starts its rows at other places: the rows of the operand that cover the slab, and a cut."""
@@ -205,7 +228,7 @@ class Slabs:
 def _needs(op: Op, slab: Slab) -> tuple[dict[int, Slab], dict[str, Attribute]] | None:
     """For a slab of the result: the slab of each operand that is not needed whole, and the attributes that change."""
     axis, given, name = slab.axis, op.attributes, op.name.removeprefix("stablehlo.")
-    if is_pointwise(op) or name == "iota" or (name == "concatenate" and given["dimension"] != axis):
+    if is_pointwise(op) or name in ("iota", "concatenate"):
         return {i: slab for i, x in enumerate(op.operands) if x.shape}, {}
     shape = op.operands[0].shape
     if name == "broadcast_in_dim":

@@ -29,6 +29,7 @@ PRODUCERS = {
     "gather of columns": lambda x: pairs(x)[:, ORDER],
     "pad": lambda x: jnp.pad(jnp.sinh(pairs(x)), ((0, 0), (3, 4)), constant_values=-0.5),
     "join and slice": lambda x: jnp.hstack([jnp.sinh(pairs(x)), jnp.arctan(pairs(x))[:, ::2]])[5::2],
+    "join of long and short rows": lambda x: jnp.sinh(jnp.vstack([x, pairs(x)[3:], -x, x * x, pairs(-x)[:700]])),
     "transpose and reshape": lambda x: (
         jnp.sinh(pairs(x))[1:].T.reshape(len(x), 2, -1).swapaxes(1, 2).reshape(len(x), -1)
     ),
@@ -90,6 +91,11 @@ def test_a_short_sum_that_two_reductions_read():
 
 def test_what_a_reduction_emits_is_cut_along_its_kept_axis_alone():
     check(lambda x: jnp.fmod(pairs(x) - pairs(x).max(0), 0.3).argmin(1))
+
+
+def test_what_follows_a_reduction_of_all_pairs_is_cut_too():
+    check(lambda x: jnp.exp((y := pairs(x)) - y.max()).max(0))
+    check(lambda x: abs(lax.complex((y := pairs(x)) * (y < 9).all(), y)).argmin(1))
 
 
 def test_a_block_that_is_still_large_is_cut_again():
