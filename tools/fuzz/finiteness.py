@@ -21,12 +21,15 @@ from hloreduce.ir.products import CONVOLUTION, PRODUCT
 from hloreduce.ir.rewrite import Rewriter, rewrite
 from hloreduce.ir.tensors import barrier
 from hloreduce.ir.types import F32, F64, I1, Kind, TensorType
+from hloreduce.library.combiners import simple_monoid
+from hloreduce.passes.laws.analysis import monoid_name
 from hloreduce.runtime.executable import Executable
 
 #: Without fusion XLA contracts no multiply with an add, which could hide an overflow just as an order of addition can.
 #: Nor does it call the library whose large maxima lose a NaN, which we promise to keep.
 _UNFUSED = {"xla_disable_hlo_passes": "fusion", "xla_cpu_experimental_ynn_fusion_type": ""}
 _UNSIMPLIFIED = _UNFUSED | {"xla_disable_hlo_passes": "fusion,algsimp", "xla_allow_excess_precision": False}
+_WITH_BODIES = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.scatter")
 _SUMS = ("stablehlo.add", "stablehlo.subtract")
 #: XLA moves the constant operand of one of these ops into a user of the same family.
 _FAMILIES = {"stablehlo.multiply": ("stablehlo.multiply",), **dict.fromkeys(_SUMS, _SUMS)}
@@ -35,9 +38,9 @@ _FAMILIES = {"stablehlo.multiply": ("stablehlo.multiply",), **dict.fromkeys(_SUM
 def saved_by_listed_rewrites(function: Any, arguments: Sequence[Any]) -> list[Any]:
     """For each result, where it is finite without the rewrites that we decline, and not finite without any."""
     arrays = [np.asarray(each) for each in arguments]
-    tree, unsimplified, undeclined = _compiled(function, *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays))
-    pairs = zip(jax.tree.leaves(unsimplified(*arrays)), jax.tree.leaves(undeclined(*arrays)), strict=True)
-    return tree.unflatten([~_is_finite(without) & _is_finite(with_listed) for without, with_listed in pairs])
+    tree, *programs = _compiled(function, *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays))
+    finite = zip(*(map(_is_finite, jax.tree.leaves(program(*arrays))) for program in programs), strict=True)
+    return tree.unflatten([~without & np.all(with_listed, 0) for without, *with_listed in finite])
 
 
 def _is_finite(array: Any) -> Any:
@@ -45,12 +48,13 @@ def _is_finite(array: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1)
-def _compiled(function: Any, *shapes: jax.ShapeDtypeStruct) -> tuple[Any, Any, Any]:
+def _compiled(function: Any, *shapes: jax.ShapeDtypeStruct) -> tuple[Any, ...]:
+    """The tree of the results, the program without the simplifier, and one with it for each way to overflow."""
     lowered = jax.jit(functools.partial(function), keep_unused=True).lower(*shapes)
     module = rewrite(hloreduce.run_passes(hloreduce.parse(lowered.as_text()), "inline"), _hide_from_declined)
-    module = rewrite(module, _in_the_worst_order)
-    undeclined = jax.jit(Executable(module, "stock", None, False).__call__, compiler_options=_UNFUSED)
-    return lowered.out_tree, lowered.compile(_UNSIMPLIFIED), undeclined
+    modules = (rewrite(module, functools.partial(_in_the_worst_order, each)) for each in (np.nan, np.inf))
+    calls = (jax.jit(Executable(each, "stock", None, False).__call__, compiler_options=_UNFUSED) for each in modules)
+    return lowered.out_tree, lowered.compile(_UNSIMPLIFIED), *calls
 
 
 def _hide_from_declined(op: Op, b: Rewriter) -> Sequence[Value] | None:
@@ -74,15 +78,21 @@ def _hide_from_declined(op: Op, b: Rewriter) -> Sequence[Value] | None:
     return op.results
 
 
-def _in_the_worst_order(op: Op, b: Rewriter) -> Sequence[Value] | None:
-    """The simplifier reorders the terms of a product or a convolution. So a sum is NaN if any order could overflow."""
-    if op.name not in (PRODUCT, CONVOLUTION) or op.result.element.kind is not Kind.FLOAT:
+def _in_the_worst_order(overflowed: float, op: Op, b: Rewriter) -> Sequence[Value] | None:
+    """A sum is `overflowed` if any order of its terms could overflow, since XLA's order need not be ours."""
+    is_sum = op.name in _WITH_BODIES and monoid_name(op.regions[0]) == "add"
+    if not (is_sum or op.name in (PRODUCT, CONVOLUTION)) or op.result.element.kind is not Kind.FLOAT:
         return None
     wide = F64 if op.result.element == F64 else F32
-    sizes = [b.apply("abs", b.convert(each, wide)) for each in op.operands]
-    finite = [b.select(b.apply("is_finite", each), each, 0) for each in sizes]
-    (total,) = b.op(op.name, finite, [TensorType(op.result.shape, wide)], op.attributes)
-    return [b.select(b.apply("is_finite", total), b.clone(op, {})[0], np.nan)]
+
+    def size(terms: Value) -> Value:
+        sizes = b.apply("abs", b.convert(terms, wide))
+        return b.select(b.apply("is_finite", sizes), sizes, 0)
+
+    operands = [size(each) if each.element.kind is Kind.FLOAT else each for each in op.operands]
+    body = [simple_monoid("add", wide).combine] if is_sum else []
+    (total,) = b.op(op.name, operands, [TensorType(op.result.shape, wide)], op.attributes, body)
+    return [b.select(b.apply("is_finite", total), b.clone(op, {})[0], overflowed)]
 
 
 def _source(b: Rewriter, value: Value) -> Op | None:

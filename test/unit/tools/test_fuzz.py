@@ -81,8 +81,12 @@ def test_a_missing_rewrite_is_a_finding_unless_it_is_declined(monkeypatch):
     assert results.judge(declined) is None
 
 
-@pytest.mark.parametrize("total", [jnp.dot, lambda x, w: jnp.convolve(x, w, "valid")], ids=["dot", "convolution"])
-def test_a_sum_of_products_that_some_order_overflows_need_not_be_finite(total):
+@pytest.mark.parametrize(
+    "total",
+    [jnp.dot, lambda x, w: jnp.convolve(x, w, "valid"), lambda x, _: x.sum(), lambda x, _: x.cumsum()[-1:]],
+    ids=["dot", "convolution", "sum", "cumsum"],
+)
+def test_a_sum_that_some_order_overflows_need_not_be_finite(total):
     def masked(x, w):
         return total(x * jnp.isfinite(x), w), (y := total(x, w)) * (y < 0) * (y > 0)
 
