@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from tools.benchmark import cases, data, family, family_shapes, products, report, sorts, timing
+from tools.benchmark import cases, chart, data, family, family_shapes, products, report, sorts, timing
 from tools.benchmark.cases import Case
 from tools.benchmark.engines import AVX2, ENGINES, cores, processor
 from tools.benchmark.family import FamilyCase
@@ -81,7 +81,7 @@ def _parse_options() -> argparse.Namespace:
     add("--details", action="store_true", help="also report each case")
     add("--save", type=Path, metavar="FILE.json", help="keep the results")
     add("--load", type=Path, metavar="FILE.json", help="report saved results, and measure nothing")
-    add("--chart", type=Path, metavar="FILE.svg", help="draw the first suite of cases")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the first suite of cases, or else the whole jobs")
     options = parser.parse_args()
     if unknown := sorted(set(options.suites) - set(suites)):
         parser.error(f"'{unknown[0]}' is not one of {', '.join(suites)}")
@@ -212,9 +212,8 @@ def main() -> int:
     results = json.loads(options.load.read_text("utf-8")) if options.load else _measure(options)
     print(report.markdown(results, details=options.details))
     if options.chart:
-        if not results["cases"]:
-            sys.exit(f"error: --chart needs one of the suites {', '.join(CASE_SUITES)}")
-        first = next(iter(results["cases"].values()))
-        report.draw_chart(first, f"{len(first)} reductions on {results['machine']['Hardware']}", options.chart)
+        if not (results["cases"] or results["tables"].keys() & chart.JOBS):
+            sys.exit(f"error: --chart needs one of the suites {', '.join([*CASE_SUITES, *chart.JOBS])}")
+        chart.draw(results, options.chart)
     has_failed_row = any(row[-1].startswith("failed") for table in results["tables"].values() for row in table)
     return int(has_failed_row or any(engine == "hloreduce" for engine, _, _ in report.failures(results)))

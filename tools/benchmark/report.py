@@ -1,4 +1,4 @@
-"""Markdown and a chart, made from saved results.
+"""Markdown, made from saved results.
 
 The results are a JSON object. `machine` describes the run; `cases[suite][case]` has the case's `row`, its sizes and,
 under `engines`, each engine's `seconds` in every run or its `failure`; `tables[suite]` is a finished `Table`.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from tools.benchmark.cases import IMAGES
@@ -44,11 +43,11 @@ def _worst(values: Sequence[float]) -> str:
     return f"{max(values):.2f}" if values else ""
 
 
-def _title(engine: str) -> str:
+def title(engine: str) -> str:
     return ENGINES[engine].title if engine in ENGINES else engine
 
 
-def _columns(records: Iterable[Record]) -> list[str]:
+def engines_of(records: Iterable[Record]) -> list[str]:
     present = {engine for record in records for engine in record["engines"] if seconds(record, engine)}
     return [name for name in ENGINES if name in present - {"limit"}] + [BEST] * (len(present & {*PEERS}) > 1)
 
@@ -63,9 +62,9 @@ def _markdown(table: Table) -> str:
 
 
 def _summary(records: Sequence[Record]) -> Table:
-    columns = _columns(records)
+    columns = engines_of(records)
     rows = {**_rows(records), "**All**": records}
-    table = [["Time over limit", "Cases", *map(_title, columns)]]
+    table = [["Time over limit", "Cases", *map(title, columns)]]
     table += [[row, str(len(group)), *(_mean(ratios(group, e)) for e in columns)] for row, group in rows.items()]
     return [*table, ["Worst case", "", *(_worst(ratios(records, engine)) for engine in columns)]]
 
@@ -103,8 +102,8 @@ def _figures(records: Sequence[Record]) -> Table:
 
 
 def _details(cases: dict[str, Record]) -> Table:
-    columns = _columns(cases.values())
-    table = [["Case", "Limit (ms)", "Limit (GB/s)", *map(_title, columns), "Compile (ms)", "Extra memory (MB)"]]
+    columns = engines_of(cases.values())
+    table = [["Case", "Limit (ms)", "Limit (GB/s)", *map(title, columns), "Compile (ms)", "Extra memory (MB)"]]
     for name, record in cases.items():
         limit, ours = seconds(record, "limit"), record["engines"].get("hloreduce", {})
         row = [name, *([f"{1e3 * limit:.3f}", f"{record['bytes'] / limit / 1e9:.0f}"] if limit else ["", ""])]
@@ -137,32 +136,5 @@ def markdown(results: Results, *, details: bool) -> str:
     for suite, table in results["tables"].items():
         parts += [f"## {suite}", _markdown(table)]
     if failed := failures(results):
-        parts += ["## Not timed", "\n".join(f"- {_title(engine)}, {name}: {why}" for engine, name, why in failed)]
+        parts += ["## Not timed", "\n".join(f"- {title(engine)}, {name}: {why}" for engine, name, why in failed)]
     return "\n\n".join(parts)
-
-
-def draw_chart(cases: dict[str, Record], caption: str, path: Path) -> None:
-    """A line for each engine, with a dot for each case and a bar at their geometric mean."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    series = {engine: values for engine in _columns(cases.values()) if (values := ratios(cases.values(), engine))}
-    order = sorted(series, key=lambda engine: statistics.geometric_mean(series[engine]))
-    figure = Figure(figsize=(8, 1.2 + 0.45 * len(order)), layout="constrained")
-    axes = figure.subplots()
-    for line, engine in enumerate(order):
-        values = series[engine]
-        heights = [line + 0.5 * (i / len(values) - 0.5) for i in range(len(values))]
-        axes.scatter(
-            values, heights, s=12, alpha=0.7, linewidths=0, c="#c2410c" if engine == "hloreduce" else "#64748b"
-        )
-        axes.vlines(statistics.geometric_mean(values), line - 0.35, line + 0.35, colors="black")
-    axes.axvline(1, color="#94a3b8", linestyle="--", linewidth=1, zorder=0)
-    axes.set_yticks(range(len(order)), [f"{_title(engine)}  {_mean(series[engine])}" for engine in order])
-    axes.set(xscale="log", xlabel="Time over the memory limit; lower is better. Dots: cases. Bars: geometric means.")
-    axes.set_title(caption, fontsize=10)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path)
