@@ -21,7 +21,7 @@ from hloreduce.ir.types import I32, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
-from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs
+from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs, is_splat
 from hloreduce.passes.prepare.canonicalize import simplify
 
 BLOCK_BYTES = 2 << 20
@@ -56,7 +56,7 @@ def _inside(op: Op) -> Op:
 
 
 def _is_root(op: Op) -> bool:
-    if op.name != REDUCTION or not exceeds_a_block(math.prod(op.attributes["sizes"])):
+    if op.name != REDUCTION or not _exceeds_a_block(math.prod(op.attributes["sizes"])):
         return False
     reduction = Reduction.of(op)
     return not (reduction.sweep or reduction.is_contraction) and bool(reduction.stages) and suits_kernel(reduction)
@@ -68,6 +68,12 @@ def grown(region: Region) -> set[Value]:
     for op in filter(has_slabs, region.ops):
         basis[op.result] = max((basis.get(value, value.tensor.size) for value in op.uses()), default=0)
     return {value for value, size in basis.items() if value.tensor.size >= _LEAST_GROWTH * size}
+
+
+def made_in_blocks(region: Region) -> set[Value]:
+    """The large tensors of all pairs that nothing needs whole."""
+    large = {value for value in grown(region) if value.tensor.nbytes > 2 * BLOCK_BYTES}
+    return large and large & _transient(region)
 
 
 def _transient(region: Region) -> set[Value]:
@@ -97,10 +103,10 @@ def _is_worth_cutting(op: Op, has_grown: bool) -> bool:
     """XLA stores most products and reductions too, so those are cut only where the pages would be fresh."""
     if op.name == PRODUCT or (len(op.regions) > 1 and not (has_grown and _is_light(op))):
         return op.result.tensor.nbytes >= FRESH_BYTES
-    return exceeds_a_block(op.result.tensor.size)
+    return _exceeds_a_block(op.result.tensor.size)
 
 
-def exceeds_a_block(elements: int) -> bool:
+def _exceeds_a_block(elements: int) -> bool:
     """Whether so many elements, of the widest type, would fill more than two blocks."""
     return _WIDEST * elements > 2 * BLOCK_BYTES
 
@@ -112,7 +118,7 @@ def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -
 
     def maker(value: Value) -> Op | None:
         op = own.get(value) or builder.producer(value)
-        return op if op and (value in transient or value in own or (has_slabs(op) and is_layout(op))) else None
+        return op if op and (value in transient or value in own or _is_free(op)) else None
 
     def stored(values: Sequence[Value]) -> int:
         return max(
@@ -130,6 +136,11 @@ def _in_blocks(builder: Rewriter, reduction: Reduction, transient: set[Value]) -
             builder.ops += views.ops + list(map(_inside, loop.ops))  # a block that is still large is cut again
             return [builder.reshape(x, type_.shape) for x, type_ in zip(results, reduction.result_types, strict=True)]
     return None
+
+
+def _is_free(op: Op) -> bool:
+    """Whether a slab of the result takes no arithmetic."""
+    return is_splat(op) or (has_slabs(op) and is_layout(op))
 
 
 def _cone(values: Sequence[Value], maker: Callable[[Value], Op | None]) -> set[Value]:

@@ -17,7 +17,7 @@ from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import map_bodies
 from hloreduce.ir.views import LOAD, View, common_sizes, compose, refine_axes, refine_view
-from hloreduce.passes.fuse.blocks import exceeds_a_block, grown
+from hloreduce.passes.fuse.blocks import made_in_blocks
 from hloreduce.passes.fuse.groups import Group
 from hloreduce.passes.fuse.producers import fuse_producers, is_fusable, suits_kernel
 from hloreduce.passes.prepare.canonicalize import has_effect
@@ -60,7 +60,7 @@ class _Merger:
     """Sorts the ops of one region into groups and leftovers, each with its level."""
 
     def __init__(self, region: Region, consumers: bool) -> None:
-        self._grown = functools.cache(functools.partial(grown, region))
+        self._in_blocks = functools.cache(functools.partial(made_in_blocks, region))
         self._consumers = consumers
         self._groups: dict[Group, None] = {}
         self._leftovers: dict[Op, int] = {}
@@ -117,9 +117,8 @@ class _Merger:
                 continue
             if group.sweep and (reduction.stages or finer != group.sizes):
                 continue
-            # A tensor of all pairs may have to be made in blocks, and a reduction can be cut only between its rows.
-            is_emitted = group.stages and not reduction.stages
-            if is_emitted and exceeds_a_block(math.prod(finer) // group.count) and op.results[0] in self._grown():
+            # What a reduction emits can be cut only between its rows, which may not suit those who read it.
+            if group.stages and not reduction.stages and op.results[0] in self._in_blocks():
                 continue
             # A sibling that nothing reads yet can wait for what this one needs.
             needs = max((self._level(x) + 1 for x in reduction.sources if x not in group.scalars), default=0)

@@ -54,6 +54,10 @@ def is_pointwise(op: Op) -> bool:
     return bool(op.operands) and all(value.shape == op.result.shape for value in op.operands)
 
 
+def is_splat(op: Op) -> bool:
+    return op.name == "stablehlo.constant" and bool(op.attributes["value"].is_splat)
+
+
 def has_slabs(op: Op) -> bool:
     """Whether `Slabs` knows ops of this kind."""
     if len(op.results) != 1 or not is_static(op):
@@ -120,7 +124,7 @@ class Slabs:
     def _slice(self, value: Value, slab: Slab) -> Value:
         b, shape, start = self._builder, slab.shape_in(value.shape), self._start(slab)
         types, whole = (TensorType(shape, value.element),), View.row_major(value.shape)
-        if value.element != BF16:
+        if value.element != BF16 or any(value in op.results for op in b.ops):
             corner = [start if axis == slab.axis else b.constant(0, I32) for axis in range(len(shape))]
             return b.op("stablehlo.dynamic_slice", [value, *corner], types, {"slice_sizes": shape})[0]
 
@@ -129,11 +133,13 @@ class Slabs:
             attributes = {"last": value.shape[slab.axis] - slab.rows, "step": whole.strides[slab.axis]}
             return inner.op(LOOKUP, operands, [scalar(BF16)], attributes)
 
-        # XLA would widen the whole tensor to slice it, so a kernel copies the slab.
+        # XLA would widen the whole of a stored tensor to slice it, so a kernel copies the slab.
         return Reduction(shape, (), (), types, build_region((), element, b.location)).build(b)[0]
 
     def _compute(self, op: Op, slab: Slab) -> Value | None:
         b, type_ = self._builder, TensorType(slab.shape_in(op.result.shape), op.result.element)
+        if is_splat(op):
+            return b.constant(op.attributes["value"].array.flat[0], type_.element, type_.shape)
         if op.name == REDUCTION:
             return self._of_result(op, slab)
         if op.name == "stablehlo.iota" and op.attributes["iota_dimension"] == slab.axis:

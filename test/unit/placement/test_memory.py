@@ -98,6 +98,24 @@ def test_what_follows_a_reduction_of_all_pairs_is_cut_too():
     check(lambda x: abs(lax.complex((y := pairs(x)) * (y < 9).all(), y)).argmin(1))
 
 
+def test_what_a_reduction_emits_is_cut_across_its_rows():
+    def picked(x):
+        y = pairs(x) * jax.nn.one_hot(pairs(x).argmax(0), len(x), axis=0)
+        return abs(lax.complex(y, jnp.ones_like(y))).argmax(1)
+
+    check(picked)
+
+
+@pytest.mark.parametrize("name", ["a constant", "a reshape"])
+def test_pairs_of_bf16_are_not_stored(name):
+    function, *shapes = {
+        "a constant": (lambda a, b: jnp.tanh(jnp.log(a * b) * (a * b > 0)).argmin(1), (30, 1), (1 << 19,)),
+        "a reshape": (lambda a, b: abs((a - b).reshape(3, 5000, 4000)).min(2), (4000, 1, 3), (5000, 3)),
+    }[name]
+    compiled = hloreduce.jit(function).lower(*(jnp.ones(shape, jnp.bfloat16) for shape in shapes)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 3 * BOUND
+
+
 def test_a_block_that_is_still_large_is_cut_again():
     check(lambda x: (x[:1500, None, None] * x[:1998].reshape(-1, 3) * x[:3]).reshape(3, 1500, -1).max(1))
 
