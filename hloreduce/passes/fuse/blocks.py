@@ -21,7 +21,7 @@ from hloreduce.ir.types import I32, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
-from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs, is_splat
+from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs, is_pointwise, is_splat
 from hloreduce.passes.prepare.canonicalize import simplify
 
 BLOCK_BYTES = 2 << 20
@@ -85,7 +85,8 @@ def _transient(region: Region) -> set[Value]:
         needers: set[Op | None] = {op if _is_root(op) else None}
         users = roots.get(op.result, whole) if has_slabs(op) else whole
         if None not in users and _is_worth_cutting(op, op.result in large):
-            is_cheap = op.result in large and (is_vector_op(op) or _is_light(op))
+            beats_fresh_pages = is_pointwise(op) and op.result.tensor.nbytes >= FRESH_BYTES
+            is_cheap = op.result in large and (is_vector_op(op) or _is_light(op) or beats_fresh_pages)
             if len(users) == 1 or is_cheap or is_layout(op):
                 found.add(op.result)
                 needers = users

@@ -197,11 +197,16 @@ class Slabs:
             return None
         ours, theirs = whole // shape[slab.axis], whole // operand.shape[axis]
         rows = -(-slab.rows * ours // theirs) + 1
-        if rows > min(operand.shape[axis], _MOST_SLACK * slab.rows * ours // theirs):
+        if rows > operand.shape[axis]:
             return None
         start = b.apply("multiply", self._start(slab), ours)
         first = b.apply("minimum", b.apply("divide", start, theirs), operand.shape[axis] - rows)
+        before = len(b.ops)
         cover = b.reshape(self._at(first).of_tensor(operand, Slab(axis, rows)), (outer, rows * theirs))
+        # XLA fuses other ops with the cut, and so computes no more of them than the slab.
+        is_stored = any(each.name in (REDUCTION, PRODUCT) for each in b.ops[before:])
+        if is_stored and rows > _MOST_SLACK * slab.rows * ours // theirs:
+            return None
         skipped = b.apply("subtract", start, b.apply("multiply", first, theirs))
         return b.reshape(self._at(skipped).of_tensor(cover, Slab(1, slab.rows * ours)), slab.shape_in(shape))
 

@@ -106,6 +106,23 @@ def test_what_a_reduction_emits_is_cut_across_its_rows():
     check(picked)
 
 
+def test_a_reshape_of_rows_that_are_longer_than_a_block():
+    def lowest(x):
+        return (x[:5, None] * jnp.tile(x, 1100)).reshape(-1, 5).min(0)
+
+    ours = hloreduce.jit(lowest).lower(X).compile()
+    assert ours.memory_analysis().temp_size_in_bytes < 3 * BOUND
+    np.testing.assert_array_equal(ours(X), lowest(X))
+
+
+def test_a_costly_producer_of_two_reductions_is_computed_twice_if_it_is_huge():
+    def farthest(x):
+        y = abs(lax.complex(pairs(jnp.tile(x, 2)), 1.0))
+        return jnp.fmod(y * (y > 0.5).all(), 3).argmax(1)
+
+    assert hloreduce.jit(farthest).lower(X).compile().memory_analysis().temp_size_in_bytes < 3 * BOUND
+
+
 @pytest.mark.parametrize("name", ["a constant", "a reshape"])
 def test_pairs_of_bf16_are_not_stored(name):
     function, *shapes = {
