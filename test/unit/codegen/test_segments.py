@@ -261,7 +261,8 @@ def test_segment_maximum_sees_the_bits_that_xla_does():
         lambda x, i: x.at[i[:200]].add(1),
         lambda x, i: x.ravel().at[i].max(1),
         lambda x, i: x.at[i].set(1),
-        lambda x, i: x.at[i, 2:5].add(1),
+        lambda x, i: x.at[i[:200], 2:5].add(1),
+        lambda x, i: x.at[i, 2:5].max(1),
     ],
 )
 def test_scatters_that_stay_as_written(function):
