@@ -30,6 +30,7 @@ from hloreduce.runtime.executable import Executable
 _UNFUSED = {"xla_disable_hlo_passes": "fusion", "xla_cpu_experimental_ynn_fusion_type": ""}
 _UNSIMPLIFIED = _UNFUSED | {"xla_disable_hlo_passes": "fusion,algsimp", "xla_allow_excess_precision": False}
 _WITH_BODIES = ("stablehlo.reduce", "stablehlo.reduce_window", "stablehlo.scatter")
+_OVERFLOWED = np.nan, np.inf, -np.inf
 _SUMS = ("stablehlo.add", "stablehlo.subtract")
 #: XLA moves the constant operand of one of these ops into a user of the same family.
 _FAMILIES = {"stablehlo.multiply": ("stablehlo.multiply",), **dict.fromkeys(_SUMS, _SUMS)}
@@ -49,10 +50,10 @@ def _is_finite(array: Any) -> Any:
 
 @functools.lru_cache(maxsize=1)
 def _compiled(function: Any, *shapes: jax.ShapeDtypeStruct) -> tuple[Any, ...]:
-    """The tree of the results, the program without the simplifier, and one with it for each way to overflow."""
+    """The tree of the results, the program without the simplifier, and with it: as written, and overflowing."""
     lowered = jax.jit(functools.partial(function), keep_unused=True).lower(*shapes)
     module = rewrite(hloreduce.run_passes(hloreduce.parse(lowered.as_text()), "inline"), _hide_from_declined)
-    modules = (rewrite(module, functools.partial(_in_the_worst_order, each)) for each in (np.nan, np.inf))
+    modules = module, *(rewrite(module, functools.partial(_in_the_worst_order, each)) for each in _OVERFLOWED)
     calls = (jax.jit(Executable(each, "stock", None, False).__call__, compiler_options=_UNFUSED) for each in modules)
     return lowered.out_tree, lowered.compile(_UNSIMPLIFIED), *calls
 
