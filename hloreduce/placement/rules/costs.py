@@ -15,12 +15,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hloreduce.ir.layouts import layout_of
 from hloreduce.ir.nodes import Module, Op, Region, Value
-from hloreduce.ir.ops import LEAST_FOR_YNNPACK, OPS, is_elementwise
+from hloreduce.ir.ops import LEAST_FOR_YNNPACK, OPS, is_elementwise, is_static
 from hloreduce.ir.products import FRESH_BYTES, Product
 from hloreduce.ir.reduction import REDUCTION
 from hloreduce.ir.rewrite import users
 from hloreduce.ir.symbols import reachable
-from hloreduce.ir.types import Kind, TensorType
+from hloreduce.ir.types import Kind
 from hloreduce.passes import LEFT_TO_XLA
 from hloreduce.passes.form.products import is_memory_bound
 from hloreduce.passes.fuse.unroll import is_thin
@@ -115,7 +115,7 @@ def _fusions(body: Region, ops: Sequence[Op]) -> list[Op]:
 def _is_compiled_whole(fusions: Sequence[Op]) -> bool:
     """Whether XLA may compile a loop with these as one function."""
     if not fusions or any(
-        op.name in ("stablehlo.custom_call", "stablehlo.sort") or not _is_static(op) for op in fusions
+        op.name in ("stablehlo.custom_call", "stablehlo.sort") or not is_static(op) for op in fusions
     ):
         return False
     written = (op.operands[1:2] if op.name == "stablehlo.dynamic_update_slice" else op.results for op in fusions)
@@ -158,7 +158,7 @@ def _is_like(result: Value, operand: Value) -> bool:
 
 
 def _is_open(op: Op) -> bool:
-    return op.name in REDUCTIONS and LEFT_TO_XLA not in op.attributes and _is_static(op)
+    return op.name in REDUCTIONS and LEFT_TO_XLA not in op.attributes and is_static(op)
 
 
 def _is_sum(op: Op) -> bool:
@@ -167,8 +167,4 @@ def _is_sum(op: Op) -> bool:
 
 
 def _moves(op: Op) -> bool:
-    return op.name in OPS and _is_static(op) and (is_elementwise(op) or layout_of(op) is not None)
-
-
-def _is_static(op: Op) -> bool:
-    return all(isinstance(value.type, TensorType) and value.type.is_static for value in (*op.operands, *op.results))
+    return op.name in OPS and is_static(op) and (is_elementwise(op) or layout_of(op) is not None)
