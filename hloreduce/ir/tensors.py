@@ -38,6 +38,11 @@ def left_to_xla(op: Op, reason: str) -> Op:
     return replace(op, attributes=Attributes({**op.attributes, LEFT_TO_XLA: reason}))
 
 
+def is_splat(op: Op) -> bool:
+    """Whether `op` is a constant whose elements are all the same."""
+    return op.name == "stablehlo.constant" and bool(op.attributes["value"].is_splat)
+
+
 def scalar_constant(op: Op | None) -> Dense | None:
     """The value of `op`, if it is a constant of rank 0."""
     if op is None or op.name != "stablehlo.constant" or op.result.shape:

@@ -86,3 +86,11 @@ def fresh_python():
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def x64():
+    import jax
+
+    with jax.enable_x64(True):
+        yield

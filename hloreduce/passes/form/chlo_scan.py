@@ -12,6 +12,7 @@ from hloreduce.ir.ops import is_elementwise, rounds
 from hloreduce.ir.reduction import Order
 from hloreduce.ir.rewrite import Rewriter
 from hloreduce.ir.sweeps import Scan
+from hloreduce.ir.tensors import is_splat
 from hloreduce.ir.types import F32, ElementType, scalar
 from hloreduce.ir.views import View
 from hloreduce.passes.form.reducer import Reducer, repeated
@@ -57,7 +58,7 @@ def _on_scalars(body: Region, count: int, rewriter: Rewriter) -> Region | None:
         operands: Sequence[Value] = [values[value] for value in op.operands if value in values]
         if len(operands) < len(op.operands):
             return None
-        if op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        if is_splat(op):
             values[op.result] = builder.literal(Dense(scalar(op.result.element), op.attributes["value"].data))
         elif op.name == "stablehlo.broadcast_in_dim" and not op.operands[0].shape:
             values[op.result] = operands[0]

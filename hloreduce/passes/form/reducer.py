@@ -12,7 +12,7 @@ from hloreduce.ir.diagnostics import Location, warn
 from hloreduce.ir.nodes import Op, Region, Value
 from hloreduce.ir.parts import Part, split_parts
 from hloreduce.ir.rewrite import Rewriter, rewrite_region
-from hloreduce.ir.tensors import scalar_constant, vectorize
+from hloreduce.ir.tensors import is_splat, scalar_constant, vectorize
 from hloreduce.ir.types import F32, ElementType, Kind, TensorType
 from hloreduce.ir.views import View
 from hloreduce.library.combiners import Encoding, identity_of
@@ -128,7 +128,7 @@ def repeated(rewriter: Rewriter, value: Value) -> Value | None:
     """The scalar that fills `value`, if it is known to be one."""
     while (op := rewriter.producer(value)) is not None and op.name in _SPREADERS:
         value = op.operands[0]
-    if value.shape and op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+    if value.shape and op is not None and is_splat(op):
         return rewriter.literal(Dense.of(op.attributes["value"].elements.reshape(()), value.element))
     return rewriter.reshape(value, ()) if value.tensor.size == 1 else None
 

@@ -17,11 +17,12 @@ from hloreduce.ir.ops import is_vector_op
 from hloreduce.ir.products import FRESH_BYTES, PRODUCT
 from hloreduce.ir.reduction import REDUCTION, Order, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, prune, rewrite_region
+from hloreduce.ir.tensors import is_splat
 from hloreduce.ir.types import I32, TensorType, scalar
 from hloreduce.ir.views import View
 from hloreduce.passes.fuse.align import Aligned, align
 from hloreduce.passes.fuse.producers import suits_kernel
-from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs, is_pointwise, is_splat
+from hloreduce.passes.fuse.slabs import Slab, Slabs, can_cut, has_slabs, is_pointwise
 from hloreduce.passes.prepare.canonicalize import simplify
 
 BLOCK_BYTES = 2 << 20

@@ -16,6 +16,7 @@ from hloreduce.ir.ops import is_elementwise, may_differ
 from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.program import CONTROL_FLOW
 from hloreduce.ir.reduction import Reduction
+from hloreduce.ir.tensors import is_splat
 from hloreduce.ir.views import INDEX, LOAD
 from hloreduce.passes.prepare.canonicalize import has_effect
 
@@ -87,7 +88,7 @@ class _Numbering:
             self._numbers[op.result] = self._of(INDEX)
         elif op.name in _COPIES or op.name in LAYOUT_OPS:
             self._numbers.update(zip(op.results, map(self._of, op.operands), strict=False))
-        elif op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        elif is_splat(op):
             self._numbers[op.result] = self._of((op.result.element, op.attributes["value"].data))
         elif is_elementwise(op) and 0 not in op.result.shape:
             operands = tuple(map(self._of, op.operands))

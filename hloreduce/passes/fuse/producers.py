@@ -17,7 +17,7 @@ from hloreduce.ir.ops import KernelCode, is_elementwise, is_vector_op, kernel_co
 from hloreduce.ir.products import FEW_USES
 from hloreduce.ir.reduction import REDUCTION, Reduction
 from hloreduce.ir.rewrite import Rewriter, map_bodies, rewrite_region
-from hloreduce.ir.tensors import LEFT_TO_XLA, interleaves
+from hloreduce.ir.tensors import LEFT_TO_XLA, interleaves, is_splat
 from hloreduce.ir.types import I32, I64, Kind, scalar
 from hloreduce.ir.views import INDEX, LOAD, Split, View, compose
 from hloreduce.passes.prepare.canonicalize import folded, simplify
@@ -89,7 +89,7 @@ def _fold_splats(body: Region) -> Region:
     splats: dict[Value, Dense] = {}
 
     def rule(op: Op, builder: Rewriter) -> Sequence[Value] | None:
-        if op.name == "stablehlo.constant" and op.attributes["value"].is_splat and op.result.tensor.size:
+        if is_splat(op) and op.result.tensor.size:
             splats[op.result] = Dense(scalar(op.result.element), op.attributes["value"].data)
         elif not op.operands or op.operands[0] not in splats:
             return None
@@ -159,7 +159,7 @@ class _Puller:
                 counter = source.element if source.element.kind in Kind.INTEGER else wide
                 return builder.convert(composed.index(builder, counter), source.element)
             source, view, op = op.operands[0], composed, self.producer(op.operands[0])
-        if op is not None and op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        if op is not None and is_splat(op):
             return builder.literal(Dense(scalar(source.element), op.attributes["value"].data))
         if op is None or self.room <= 0 or not (is_fusable(op) or _is_loop(op)):
             return view.load(builder, source)

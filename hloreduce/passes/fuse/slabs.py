@@ -16,7 +16,7 @@ from hloreduce.ir.ops import is_elementwise, is_static
 from hloreduce.ir.padding import PADDED_LOAD
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.reduction import REDUCTION, Reduction
-from hloreduce.ir.tensors import pad
+from hloreduce.ir.tensors import is_splat, pad
 from hloreduce.ir.types import BF16, I32, I64, Kind, TensorType, scalar
 from hloreduce.ir.views import LOAD, View
 from hloreduce.passes.fuse.align import Aligned, align
@@ -52,10 +52,6 @@ def is_pointwise(op: Op) -> bool:
     if not is_foreign or op.regions or len(op.results) != 1:
         return is_elementwise(op)
     return bool(op.operands) and all(value.shape == op.result.shape for value in op.operands)
-
-
-def is_splat(op: Op) -> bool:
-    return op.name == "stablehlo.constant" and bool(op.attributes["value"].is_splat)
 
 
 def has_slabs(op: Op) -> bool:

@@ -17,16 +17,10 @@ from hloreduce.ir.reduction import Reduction
 from hloreduce.ir.segments import Segments
 from hloreduce.placement import Target, lower_for
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("x64")]
 
 UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum, "multiply": np.multiply}
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def x64():
-    with jax.enable_x64(True):
-        yield
 
 
 def small(shape, dtype="f4", kind="add"):

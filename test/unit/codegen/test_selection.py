@@ -12,15 +12,9 @@ import hloreduce
 from hloreduce.codegen.cpu.walks.select import emit as kernels
 from hloreduce.ir.selection import Selection
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("x64")]
 
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def x64():
-    with jax.enable_x64(True):
-        yield
 
 
 @pytest.mark.parametrize(

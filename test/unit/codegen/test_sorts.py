@@ -18,15 +18,9 @@ from hloreduce.codegen.cpu.ordering import quicksort
 from hloreduce.codegen.cpu.plan.build import plan_form
 from hloreduce.ir.sort import Sort
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.usefixtures("x64")]
 
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def x64():
-    with jax.enable_x64(True):
-        yield
 
 
 def target_of(level):

@@ -3,7 +3,6 @@
 import math
 from fractions import Fraction
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -13,14 +12,10 @@ from pass_support import assert_same
 
 import hloreduce
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 RNG = np.random.default_rng(0)
 TYPES = "float16", "bfloat16", "float32", "float64", "complex64", "complex128"
-
-
-@pytest.fixture(autouse=True)
-def x64():
-    with jax.enable_x64(True):
-        yield
 
 
 def big(dtype):

@@ -13,13 +13,9 @@ from pass_support import BACKENDS, assert_same, run
 import hloreduce
 from hloreduce.ir.reduction import REDUCTION, Reduction
 
+pytestmark = pytest.mark.usefixtures("x64")
+
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def x64():
-    with jax.enable_x64(True):
-        yield
 
 
 @pytest.mark.parametrize(

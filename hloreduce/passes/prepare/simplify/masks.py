@@ -9,6 +9,7 @@ from hloreduce.ir.nodes import Module, Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.products import PRODUCT, Product
 from hloreduce.ir.rewrite import Rewriter
+from hloreduce.ir.tensors import is_splat
 from hloreduce.ir.types import I1, Kind
 from hloreduce.passes.prepare.simplify.sources import Source, passed_on, source_of
 
@@ -29,7 +30,7 @@ class Masks:
 
     def note(self, op: Op, result: Value) -> None:
         """Learn whether `result`, which stands for that of `op`, is a broadcast."""
-        if op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        if is_splat(op):
             self._distinct[result] = 1
         elif op.name == "stablehlo.iota":
             self._distinct[result] = result.shape[op.attributes["iota_dimension"]]

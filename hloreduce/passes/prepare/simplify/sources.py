@@ -10,6 +10,7 @@ from hloreduce.ir.layouts import LAYOUT_OPS
 from hloreduce.ir.nodes import Op, Value
 from hloreduce.ir.ops import is_elementwise
 from hloreduce.ir.rewrite import Rewriter
+from hloreduce.ir.tensors import is_splat
 from hloreduce.ir.types import ElementType, Kind, TensorType
 from hloreduce.passes.laws.analysis import monoid_name
 
@@ -95,7 +96,7 @@ def number_in(b: Rewriter, value: Value) -> complex | None:
         op = b.producer(value)
         if op is None or not is_plain(op):
             break
-        if op.name == "stablehlo.constant" and op.attributes["value"].is_splat:
+        if is_splat(op):
             number = op.attributes["value"].elements[0].item()
             is_kept = all(each.kind in Kind.FLOAT | Kind.COMPLEX and _holds(each, number) for each in elements)
             return complex(number) if is_kept else None
